@@ -1,0 +1,20 @@
+//! The file contract: a strict parser, and the one evaluator that the gate, the file API and
+//! `contract check` all ask. Nothing here does I/O.
+
+mod automaton;
+mod builtin;
+mod document;
+mod evaluator;
+mod glob;
+mod overrides;
+pub mod yaml;
+
+pub use builtin::{Guard, GuardKind};
+pub use document::{Contract, Defaults, MAX_RULES, Owner, Rule, RuleEntries};
+pub use evaluator::{Evaluator, Judgement, Kind, Ruling, Sources};
+pub use glob::Glob;
+pub use overrides::{Override, overrides};
+pub use yaml::ParseError;
+
+/// What `contract init` writes.
+pub const STARTER: &str = include_str!("starter.yaml");

@@ -1,0 +1,55 @@
+//! What the daemon wants a sandbox to hold, beyond the system trees that every sandbox has.
+
+use realm_proto::bytes::Raw;
+use serde::{Deserialize, Serialize};
+
+/// Every host path in it is real: a link anywhere in one stops the start.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Spec {
+    /// Becomes `REALM_SESSION`.
+    pub session: String,
+    /// Becomes `USER` and `LOGNAME`.
+    pub user: String,
+    /// Becomes `SHELL`.
+    pub shell: Raw,
+    pub workspace: Raw,
+    /// A git directory outside the workspace. It is judged as if it were the workspace's `.git`.
+    pub git_dir: Option<Raw>,
+    /// Where the private home appears: the user's own home path.
+    pub home: Raw,
+    /// The private home on the host. It exists.
+    pub home_store: Raw,
+    /// This session's directory for the private `/tmp`. The keeper makes, empties and removes it.
+    pub scratch: Raw,
+    /// The file that orders renames, shared by the sessions of one workspace. Its folder exists.
+    pub rename_lock: Raw,
+    pub mounts: Vec<Mount>,
+    /// Made unless a mount shows the host's own entry at that path.
+    pub links: Vec<Link>,
+    /// Read-only files that Realm generates. One is skipped if it has no place in a read-only tree.
+    pub files: Vec<GeneratedFile>,
+    /// Host directories that must not show through a mount of something above them.
+    pub hidden: Vec<Raw>,
+}
+
+/// A directory, file or socket of the host.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mount {
+    pub source: Raw,
+    pub target: Raw,
+    pub writable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub path: Raw,
+    pub points_to: Raw,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GeneratedFile {
+    pub path: Raw,
+    pub content: Raw,
+}

@@ -1,0 +1,174 @@
+//! What the daemon and a keeper say to each other, as [`realm_proto::channel`] messages.
+//!
+//! The daemon binds a socket, connects to it, and starts `realmd keeper` with the listening end as
+//! standard input. The keeper greets each connection with [`FromKeeper::Hello`], and a new
+//! connection replaces the old. A keeper that loses its daemon before `Build` exits.
+
+use realm_contract::Sources;
+use realm_proto::api::{Display, Stream, Subject};
+use realm_proto::bytes::Raw;
+use realm_proto::link::{Exit, Size};
+use realm_proto::{Denial, Error, Layer};
+use serde::{Deserialize, Serialize};
+
+use crate::{Spec, Variables};
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ToKeeper {
+    /// Gets one [`FromKeeper::Reply`] with the same id. Requests are carried out in order.
+    Request { id: u64, request: Request },
+    /// Settles a [`FromKeeper::Ask`].
+    Answer { question: u64, answer: Answer },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Request {
+    /// Builds the sandbox. It comes first and once; if it fails, the keeper exits.
+    Build {
+        spec: Box<Spec>,
+        rules: Box<Rules>,
+    },
+    SetRules(Box<Rules>),
+    /// Replaces the list of what other sessions have locked.
+    SetLocks(Vec<ForeignLock>),
+    /// Checks that init answers. Its [`Reply::Healthy`] follows every event so far.
+    Probe,
+    /// Carries a link unless the command is detached, then one descriptor for each stream.
+    Spawn(Box<Command>),
+    /// Carries a link, which takes the terminal from any other and first gets the whole screen.
+    Attach {
+        process: u64,
+        size: Option<Size>,
+    },
+    Signal {
+        process: u64,
+        signal: i32,
+    },
+    /// Connects to a port on the session's loopback. The reply carries the TCP socket.
+    ConnectInside {
+        port: u16,
+    },
+    /// Counts a refusal that the daemon made with its command, and reports it like any other.
+    Refused(Box<Denial>),
+    /// Ends every process and removes the private `/tmp`. The keeper replies, then exits.
+    Stop,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FromKeeper {
+    /// Keeps this shape in every protocol. `built` is false until `Build` has succeeded.
+    Hello {
+        protocol: u32,
+        pid: u32,
+        built: bool,
+    },
+    Reply {
+        id: u64,
+        result: Result<Reply, Error>,
+    },
+    Denied(Denial),
+    /// Sent before the command's link hears of it. Its denials have come as `Denied` already.
+    Exited {
+        process: u64,
+        exit: Exit,
+    },
+    /// A system call waits for a [`ToKeeper::Answer`]. The daemon owns the timeout.
+    Ask {
+        question: u64,
+        about: Question,
+    },
+    /// The caller is no longer waiting.
+    Withdrawn {
+        question: u64,
+    },
+    /// Carries the far end of a TCP connection that an answer allowed, for the daemon to relay.
+    Relay(Question),
+    /// How many events did not fit the queue while no daemon took them.
+    Dropped(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reply {
+    Done,
+    Healthy {
+        commands: Vec<Running>,
+    },
+    /// No such program: nothing was started.
+    NotFound,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rules {
+    pub sources: Sources,
+    /// A denied read of the first path gets the second. Both are relative to the workspace.
+    pub stand_ins: Vec<(Raw, Raw)>,
+    /// Connections to these loopback ports are asked about, as host `localhost`, and relayed.
+    pub relayed_ports: Vec<u16>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ForeignLock {
+    /// A real path. A locked directory covers what is below it.
+    pub path: Raw,
+    pub holder: String,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Command {
+    /// From 1 up, and not that of a running command.
+    pub process: u64,
+    pub argv: Vec<Raw>,
+    /// Absolute.
+    pub cwd: Raw,
+    /// Becomes `PATH`.
+    pub tool_dirs: Vec<Raw>,
+    pub display: Display,
+    pub variables: Variables,
+    pub terminal: Option<Size>,
+    /// The streams that come as descriptors. The rest are the terminal, or else `/dev/null`.
+    pub streams: Vec<Stream>,
+    pub detached: bool,
+    pub timeout_ms: Option<u64>,
+    /// Kept for the daemon, and returned in [`Running`] to whichever daemon asks.
+    pub memo: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Running {
+    pub process: u64,
+    pub terminal: bool,
+    pub attached: bool,
+    pub memo: serde_json::Value,
+}
+
+/// Asked for every `ask` verdict, and for every TCP connection that would leave the session.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Question {
+    pub process: Option<u64>,
+    pub program: String,
+    pub action: String,
+    /// A host is a lower-case name, or an address as the program gave it.
+    pub subject: Subject,
+    pub layer: Layer,
+    pub rule: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Answer {
+    Allow,
+    /// The keeper records the denial, with `reason` if the rule has none of its own.
+    Refuse {
+        reason: String,
+        fix: Option<String>,
+    },
+}

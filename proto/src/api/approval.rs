@@ -1,0 +1,80 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Access, Layer};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Decision {
+    Allow,
+    #[default]
+    Deny,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Scope {
+    #[default]
+    Once,
+    Session,
+    Always,
+}
+
+params! {
+    pub struct AnswerParams {
+        pub approval_id: String,
+        pub decision: Decision,
+        #[serde(default)]
+        pub scope: Scope,
+    }
+
+    pub struct RevokeParams {
+        pub grant_id: String,
+    }
+}
+
+results! {
+    pub struct Approvals {
+        pub approvals: Vec<Approval>,
+        /// The `always` answers.
+        pub grants: Vec<Grant>,
+    }
+
+    /// An open question.
+    pub struct Approval {
+        pub approval_id: String,
+        pub session_id: String,
+        pub process_id: Option<u64>,
+        pub program: String,
+        /// What the program is doing, such as `create`, `rename` or `connect to`.
+        pub action: String,
+        #[serde(flatten)]
+        pub subject: Subject,
+        pub layer: Layer,
+        pub rule: Option<String>,
+        pub reason: Option<String>,
+    }
+
+    pub struct Grant {
+        pub grant_id: String,
+        pub workspace: String,
+        #[serde(flatten)]
+        pub subject: Subject,
+        /// RFC 3339.
+        pub granted_at: String,
+    }
+
+    /// What an answer applies to: a path in the workspace, or a host and port.
+    #[derive(Eq, Hash)]
+    pub struct Subject {
+        pub access: Access,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub path: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub path_base64: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub host: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub port: Option<u16>,
+    }
+}

@@ -1,0 +1,45 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+params! {
+    pub struct Empty {}
+
+    pub struct StopParams {
+        /// Leaves the sandboxes running, for the next daemon to adopt.
+        #[serde(default)]
+        pub keep_sessions: bool,
+    }
+
+    pub struct DoctorParams {
+        /// A directory whose workspace's contract is checked too.
+        pub directory: Option<String>,
+    }
+}
+
+results! {
+    pub struct Info {
+        pub version: String,
+        pub protocol: u32,
+        pub pid: u32,
+    }
+
+    pub struct Checks {
+        pub checks: Vec<Check>,
+    }
+
+    pub struct Check {
+        pub id: String,
+        pub status: CheckStatus,
+        pub detail: String,
+        /// There for every status but `pass`.
+        pub fix: Option<String>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum CheckStatus {
+    Pass,
+    Warn,
+    Fail,
+}

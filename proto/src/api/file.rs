@@ -1,0 +1,67 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+params! {
+    pub struct PathParams {
+        pub session_id: String,
+        /// Relative to the workspace, or absolute and inside it.
+        pub path: Option<String>,
+        pub path_base64: Option<String>,
+    }
+
+    pub struct FileWriteParams {
+        pub session_id: String,
+        pub path: Option<String>,
+        pub path_base64: Option<String>,
+        pub content: Option<String>,
+        pub content_base64: Option<String>,
+        /// Fails with `WRITE_CONFLICT` unless the file's present content has this hash.
+        pub if_match_sha256: Option<String>,
+    }
+}
+
+results! {
+    pub struct FileContent {
+        /// None if the bytes are not UTF-8.
+        pub content: Option<String>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub content_base64: Option<String>,
+        pub sha256: String,
+    }
+
+    pub struct FileWritten {
+        pub sha256: String,
+    }
+
+    pub struct Entries {
+        pub entries: Vec<Entry>,
+    }
+
+    pub struct Entry {
+        pub name: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub name_base64: Option<String>,
+        pub kind: EntryKind,
+    }
+
+    pub struct Lock {
+        /// The real path on the host.
+        pub path: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub path_base64: Option<String>,
+        pub session_id: String,
+    }
+
+    pub struct Locks {
+        pub locks: Vec<Lock>,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum EntryKind {
+    File,
+    Directory,
+    Symlink,
+    Other,
+}

@@ -1,0 +1,105 @@
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Unbound,
+    Connecting,
+    Active,
+    Degraded,
+    Error,
+    Stopping,
+}
+
+params! {
+    pub struct SessionParams {
+        pub session_id: String,
+    }
+
+    pub struct MaybeSessionParams {
+        /// Without it, every session.
+        pub session_id: Option<String>,
+    }
+
+    pub struct CreateParams {
+        pub workspace: Option<String>,
+        pub workspace_base64: Option<String>,
+        /// By default it is derived from the workspace and the profile.
+        pub session_id: Option<String>,
+        pub profile: Option<String>,
+        /// The directories on the user's `PATH`, from which toolchains are found.
+        #[serde(default)]
+        pub tool_dirs: Vec<String>,
+    }
+
+    pub struct DestroyParams {
+        pub session_id: String,
+        /// Also deletes the audit log and the private home.
+        #[serde(default)]
+        pub purge: bool,
+    }
+
+    pub struct HostParams {
+        pub session_id: String,
+        pub host_id: String,
+    }
+
+    /// What a client knows of where it is.
+    pub struct Whereabouts {
+        /// The current directory, absolute.
+        pub directory: Option<String>,
+        pub directory_base64: Option<String>,
+        /// Takes the place of the git top level.
+        pub workspace: Option<String>,
+        pub workspace_base64: Option<String>,
+        pub profile: Option<String>,
+    }
+}
+
+results! {
+    pub struct Located {
+        pub workspace: String,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub workspace_base64: Option<String>,
+        pub session_id: String,
+    }
+
+    pub struct Snapshot {
+        pub session_id: String,
+        pub state: State,
+        pub reason: Option<String>,
+        /// RFC 3339; none for a session that does not exist.
+        pub last_transition_at: Option<String>,
+    }
+
+    pub struct Sessions {
+        pub sessions: Vec<SessionSummary>,
+    }
+
+    pub struct SessionSummary {
+        #[serde(flatten)]
+        pub snapshot: Snapshot,
+        /// None where the record is damaged.
+        pub workspace: Option<String>,
+        pub profile: Option<String>,
+    }
+
+    pub struct Status {
+        #[serde(flatten)]
+        pub summary: SessionSummary,
+        /// Where the private home is on the host.
+        pub home: Option<String>,
+        /// The contract in force.
+        pub contract: Option<String>,
+        pub mounts: Vec<Mounted>,
+        pub hosts: Vec<String>,
+    }
+
+    pub struct Mounted {
+        pub path: String,
+        pub writable: bool,
+        /// Why it is mounted, such as `workspace`, `system`, `policy` or a toolchain's name.
+        pub purpose: String,
+    }
+}

@@ -1,0 +1,23 @@
+//! What Realm's programs say to each other, and where they find each other.
+
+pub mod api;
+pub mod bytes;
+pub mod channel;
+mod denial;
+mod dirs;
+mod error;
+pub mod framing;
+pub mod link;
+pub mod socket;
+mod text;
+mod verdict;
+
+pub use denial::Denial;
+pub use dirs::Dirs;
+pub use error::{Code, Error, ErrorData};
+pub use text::printable;
+pub use verdict::{Access, Layer, Verdict};
+
+/// Changes when a client, daemon or keeper could no longer understand its older counterpart.
+pub const PROTOCOL: u32 = 1;
+pub const VERSION: &str = env!("CARGO_PKG_VERSION");

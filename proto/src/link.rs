@@ -1,0 +1,55 @@
+//! The link: a socket pair between one command's keeper and whoever is waiting on that command.
+//!
+//! It does not pass through the daemon, so a foreground command outlives a daemon that crashes.
+//! When the link closes, a command with a terminal goes on, and any other is killed.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::Denial;
+use crate::bytes::Raw;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Size {
+    pub rows: u16,
+    pub columns: u16,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ToKeeper {
+    /// Keys for the terminal.
+    Input(Raw),
+    Resize(Size),
+    /// For the command's process group.
+    Signal(i32),
+    /// Asks for a [`FromKeeper::Screen`] without scrollback.
+    Redraw,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum FromKeeper {
+    /// What the command wrote to its terminal. A link that is not read slows the command down.
+    Output(Raw),
+    /// Bytes that clear a terminal and restore the screen and modes as of all earlier `Output`.
+    Screen(Raw),
+    /// Another link has taken the terminal. This is the last message.
+    Replaced,
+    /// The command and its descendants have ended. This is the last message.
+    Exit(Exit),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Exit {
+    /// None if a signal ended the command. 126 if it could not be run, 127 if it was not found.
+    pub exit_code: Option<i32>,
+    pub signal: Option<i32>,
+    pub timed_out: bool,
+    /// Why the command could not be run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
+    pub denials: Vec<Denial>,
+}

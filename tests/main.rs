@@ -1,0 +1,15 @@
+//! Black-box tests on the real binaries and the real kernel.
+
+mod support;
+
+mod audit;
+mod cli;
+mod contract;
+mod doctor;
+mod editors;
+mod files;
+mod gate;
+mod network;
+mod supervisor;
+mod terminal;
+mod workday;

@@ -1,0 +1,13 @@
+//! What the tests share. Helpers panic on failure, with what they saw.
+#![allow(dead_code, unused_imports)]
+
+mod api;
+mod process;
+mod pty;
+mod user;
+mod world;
+
+pub use api::Api;
+pub use process::{Background, Outcome, PATIENCE, Run, eventually};
+pub use pty::*;
+pub use world::{CANARY, World};

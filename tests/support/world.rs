@@ -1,0 +1,160 @@
+//! A scratch user: a home, a project, and a daemon of their own.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::fs::{DirBuilderExt, chown};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::json;
+
+use super::user::OrdinaryUser;
+use super::{Api, Outcome, Run};
+
+/// A made-up secret.
+pub const CANARY: &str = "CANARY-7f3a9c";
+
+pub struct World {
+    /// Holds all of the below, and `bin` with the two binaries.
+    pub scratch: PathBuf,
+    pub home: PathBuf,
+    /// The workspace, and the current directory of commands.
+    pub project: PathBuf,
+    /// Realm's state directory.
+    pub state: PathBuf,
+    pub socket: PathBuf,
+    _user: Option<OrdinaryUser>,
+}
+
+impl World {
+    /// From here on, the test's thread is an ordinary user.
+    pub fn new() -> Self {
+        Self::build(true)
+    }
+
+    /// `None`, and says so, unless root runs the suite.
+    pub fn as_root() -> Option<Self> {
+        let world = rustix::process::geteuid().is_root().then(|| Self::build(false));
+        world.or_else(|| {
+            eprintln!("skipped: needs root");
+            None
+        })
+    }
+
+    fn build(ordinary: bool) -> Self {
+        let scratch =
+            tempfile::Builder::new().prefix("realm-test-").tempdir().unwrap().keep().canonicalize().unwrap();
+        // The build directory may be closed to the ordinary user.
+        let bin = scratch.join("bin");
+        fs::create_dir(&bin).unwrap();
+        for binary in [env!("CARGO_BIN_EXE_realmd"), env!("CARGO_BIN_EXE_realmctl")].map(Path::new) {
+            if fs::hard_link(binary, bin.join(binary.file_name().unwrap())).is_err() {
+                Command::new("cp").arg(binary).arg(&bin).outcome().ok();
+            }
+        }
+        let user = ordinary.then(|| {
+            let (uid, gid) = OrdinaryUser::ids();
+            [&scratch, &bin].into_iter().for_each(|path| chown(path, Some(uid), Some(gid)).unwrap());
+            OrdinaryUser::assume()
+        });
+        let [home, project, run] = ["home", "project", "run"].map(|name| scratch.join(name));
+        [&home, &project, &run]
+            .into_iter()
+            .for_each(|path| fs::DirBuilder::new().mode(0o700).create(path).unwrap());
+        fs::write(home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n").unwrap();
+        let (state, socket) = (home.join(".local/state/realm"), run.join("realm/control.sock"));
+        Self { scratch, home, project, state, socket, _user: user }
+    }
+
+    /// A program on the host, in the project, with the scratch user's environment alone.
+    pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(program);
+        command.env_clear().current_dir(&self.project);
+        command
+            .env("HOME", &self.home)
+            .env("XDG_RUNTIME_DIR", self.scratch.join("run"))
+            .env("LANG", "C.UTF-8");
+        command.env("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.scratch.display()));
+        command
+    }
+
+    pub fn realmctl(&self, args: &[&str]) -> Command {
+        let mut command = self.command(self.scratch.join("bin/realmctl"));
+        command.args(args);
+        command
+    }
+
+    #[track_caller]
+    pub fn ctl(&self, args: &[&str]) -> Outcome {
+        self.realmctl(args).outcome()
+    }
+
+    /// `realmctl run` of a bash script, not yet started.
+    pub fn script(&self, script: &str) -> Command {
+        self.realmctl(&["run", "--", "bash", "-c", script])
+    }
+
+    /// Runs a bash script in the sandbox.
+    #[track_caller]
+    pub fn inside(&self, script: &str) -> Outcome {
+        self.script(script).outcome()
+    }
+
+    /// Runs a bash script on the host. It must succeed; returns its output.
+    #[track_caller]
+    pub fn host(&self, script: &str) -> String {
+        self.command("bash").args(["-ec", script]).outcome().ok().to_owned()
+    }
+
+    /// Replaces a file by rename, and makes its folders. A relative path is in the project.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
+        let (path, draft) = (self.project.join(path), self.scratch.join("draft"));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&draft, content).unwrap();
+        fs::rename(draft, path).unwrap();
+    }
+
+    #[track_caller]
+    pub fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.project.join(path)).unwrap()
+    }
+
+    pub fn exists(&self, path: impl AsRef<Path>) -> bool {
+        self.project.join(path).symlink_metadata().is_ok()
+    }
+
+    /// Writes a contract with these rules, given as `{glob: a, read: deny}, {…}`.
+    pub fn contract(&self, rules: &str) {
+        self.write(".realm/file-contract.yaml", format!("version: 1\nrules: [{rules}]\n"));
+    }
+
+    /// Writes a policy with these keys.
+    pub fn policy(&self, keys: &str) {
+        self.write(self.home.join(".config/realm/policy.yaml"), format!("version: 1\n{keys}\n"));
+    }
+
+    /// A new connection, to a daemon that is started if need be.
+    pub fn api(&self) -> Api {
+        self.ctl(&["daemon", "start"]).ok();
+        Api::connect(&self.socket)
+    }
+
+    /// Makes or reuses the project's default session, and returns its id.
+    pub fn session(&self) -> String {
+        let snapshot = self.api().call("session.create", json!({"workspace": self.project}));
+        snapshot["sessionId"].as_str().unwrap().to_owned()
+    }
+}
+
+impl Drop for World {
+    fn drop(&mut self) {
+        // A daemon that the test killed has left keepers, which only a new one can stop.
+        if self.socket.parent().is_some_and(Path::exists) {
+            for action in ["start", "stop"] {
+                let _ = self.realmctl(&["daemon", action]).current_dir("/").output();
+            }
+        }
+        let _ = Command::new("chmod").args(["-R", "u+rwX"]).arg(&self.scratch).output();
+        let _ = Command::new("rm").arg("-rf").arg(&self.scratch).output();
+    }
+}
