@@ -29,6 +29,7 @@ pub(super) struct Target {
 /// A name, `*.name` or an address, with an optional `:port`. Without a port it means 443 and 80.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
 pub struct HostPattern {
     host: Host,
     /// Stands for the names below `host`, at any depth, and not for `host` itself.

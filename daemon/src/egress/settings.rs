@@ -28,6 +28,7 @@ impl Settings {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "ProxyEntry")]
+#[schemars(with = "ProxyEntry")]
 pub struct Proxy {
     pub(super) address: Target,
     pub(super) authorization: Option<Hidden>,
@@ -75,6 +76,7 @@ impl TryFrom<ProxyEntry> for Proxy {
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(try_from = "CredentialEntry")]
+#[schemars(with = "CredentialEntry")]
 pub struct Credential {
     pub(super) upstream: Target,
     /// The upstream's path, without a final slash. Requests stay below it.

@@ -1,0 +1,158 @@
+//! The stored format, version 1.
+//!
+//! A line is `{"version":1,"seq":N,…the event's keys…,"hash":"H"}`. H is the SHA-256 of the hash
+//! before it, then any torn lines between the two, then this line up to `,"hash"`. The head file
+//! repeats the last N and H, so that a log which was cut short can be told from one that is short.
+
+use std::borrow::Cow;
+use std::fs::{self, Metadata};
+use std::io::{self, BufRead, Read};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use realm_proto::api::Event;
+use realm_proto::printable;
+use ring::digest::{Context, SHA256};
+use rustix::time::{ClockId, clock_gettime};
+use serde::Deserialize;
+
+use crate::files::hex;
+
+/// Above anything that Realm writes. A longer line is read in pieces, none of which is valid.
+pub const MAX_LINE_BYTES: u64 = 16 << 20;
+const START: &str = r#"{"version":1,"seq":"#;
+const HASH_KEY: &str = r#","hash":""#;
+const HASH_BYTES: usize = 64;
+
+/// The number and hash of one line.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Link {
+    pub seq: u64,
+    pub hash: String,
+}
+
+/// The end of a chain, and the torn lines that follow it.
+#[derive(Clone)]
+pub struct Chain {
+    pub last: Link,
+    covered: Context,
+}
+
+/// A whole line, taken apart.
+pub struct Line<'a> {
+    pub link: Link,
+    body: &'a [u8],
+}
+
+impl<'a> Line<'a> {
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let rest = line.strip_suffix(b"\"}")?;
+        let (front, hash) = rest.split_at(rest.len().checked_sub(HASH_BYTES)?);
+        let body = front.strip_suffix(HASH_KEY.as_bytes())?;
+        let seq = body.strip_prefix(START.as_bytes())?.split(|&byte| byte == b',').next()?;
+        let seq = str::from_utf8(seq).ok()?.parse::<i64>().ok()?.try_into().ok()?;
+        Some(Self { link: Link { seq, hash: str::from_utf8(hash).ok()?.into() }, body })
+    }
+}
+
+impl Chain {
+    /// A chain starts from its session's id, so that no log passes for another's.
+    pub fn start(session_id: &str) -> Self {
+        Self::after(Link { seq: 0, hash: session_id.into() })
+    }
+
+    pub fn after(last: Link) -> Self {
+        let mut covered = Context::new(&SHA256);
+        covered.update(last.hash.as_bytes());
+        Self { last, covered }
+    }
+
+    /// Takes in `text` if a crash could have left it of the next line, and says whether it did.
+    pub fn accept_torn(&mut self, text: &[u8]) -> bool {
+        // After a power cut, a file system can show zeros for what it had not stored yet.
+        let written = text.split(|&byte| byte == 0).next().unwrap_or_default();
+        let torn = !text.is_empty() && self.next_start().bytes().zip(written).all(|(a, &b)| a == b);
+        if torn {
+            self.covered.update(text);
+            self.covered.update(b"\n");
+        }
+        torn
+    }
+
+    pub fn leads_to(&self, line: &Line<'_>) -> bool {
+        self.next(line.body) == line.link
+    }
+
+    /// The next line, with its line end.
+    pub fn line_for(&self, event: &Event) -> (String, Link) {
+        let json = inert(serde_json::to_string(event).expect("an event has string keys"));
+        let body = self.next_start() + &json[1..json.len() - 1];
+        let link = self.next(body.as_bytes());
+        (body + HASH_KEY + &link.hash + "\"}\n", link)
+    }
+
+    fn next_start(&self) -> String {
+        format!("{START}{},", self.last.seq + 1)
+    }
+
+    fn next(&self, body: &[u8]) -> Link {
+        let mut covered = self.covered.clone();
+        covered.update(body);
+        Link { seq: self.last.seq + 1, hash: hex(covered.finish()) }
+    }
+}
+
+/// JSON leaves some characters raw that a terminal acts on.
+fn inert(json: String) -> String {
+    let is_inert = |text: &str| matches!(printable(text), Cow::Borrowed(_));
+    if is_inert(&json) {
+        return json;
+    }
+    let escape = |c: char| match c.to_string() {
+        text if is_inert(&text) => text,
+        _ => format!("\\u{:04x}", u32::from(c)),
+    };
+    json.chars().map(escape).collect()
+}
+
+/// Where the log ended when it was last written.
+pub struct Head {
+    /// None until the first line is written.
+    pub link: Option<Link>,
+    written: (i64, i64),
+}
+
+impl Head {
+    /// Always of one length, so that rewriting it needs no room on the disk.
+    pub fn text(link: &Link) -> String {
+        format!("{START}{:<20}{HASH_KEY}{}\"}}\n", link.seq, link.hash)
+    }
+
+    pub fn read(path: &Path) -> io::Result<Self> {
+        // A read can overlap the writer's rewrite, so it counts once it comes out the same again.
+        let text = loop {
+            let text = fs::read(path)?;
+            if text == fs::read(path)? {
+                break text;
+            }
+        };
+        let metadata = fs::metadata(path)?;
+        Ok(Self {
+            link: serde_json::from_slice(&text).ok(),
+            written: (metadata.mtime(), metadata.mtime_nsec()),
+        })
+    }
+
+    /// Whether a crash of the machine explains a log that ends before this head. It does if the
+    /// log's inode has changed neither since the head was written nor since the machine started.
+    pub fn outran(&self, log: &Metadata) -> bool {
+        let booted = clock_gettime(ClockId::Realtime).tv_sec - clock_gettime(ClockId::Boottime).tv_sec;
+        (log.ctime(), log.ctime_nsec()) <= self.written && log.ctime() < booted
+    }
+}
+
+/// Replaces `line` with the next one, line end included. False at the end of the input.
+pub fn next_line(input: &mut impl BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
+    line.clear();
+    Ok(input.take(MAX_LINE_BYTES).read_until(b'\n', line)? > 0)
+}

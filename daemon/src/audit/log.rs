@@ -1,0 +1,117 @@
+//! Appending to a log.
+
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+
+use realm_proto::Dirs;
+use realm_proto::api::{Event, Happened};
+
+use super::Files;
+use super::chain::{Chain, Head, Line, MAX_LINE_BYTES};
+
+const FIRST_WINDOW_BYTES: u64 = 4 << 10;
+
+pub struct Log {
+    files: Files,
+    end: End,
+}
+
+/// The open files, and what the next line must follow.
+struct End {
+    log: File,
+    head: File,
+    inode: u64,
+    length: u64,
+    chain: Chain,
+    lacks_line_end: bool,
+    /// Lines that a crash of the machine took.
+    lost: u64,
+}
+
+impl Log {
+    pub fn open(dirs: &Dirs, session_id: &str) -> io::Result<Self> {
+        let files = Files::of(dirs, session_id).map_err(io::Error::other)?;
+        Ok(Self { end: End::find(&files)?, files })
+    }
+
+    /// Writes one line. After a failure the log is as it was, and the next call tries afresh.
+    pub fn append(&mut self, event: &Event) -> io::Result<()> {
+        // Lines must not vanish into a file that someone has moved or deleted.
+        let found = fs::metadata(&self.files.log).map(|file| (file.ino(), file.len()));
+        if found.ok() != Some((self.end.inode, self.end.length)) {
+            self.end = End::find(&self.files)?;
+        }
+        if self.end.lost > 0 {
+            self.end.write(&Event { what: Happened::Dropped { count: self.end.lost }, ..event.clone() })?;
+            self.end.lost = 0;
+        }
+        self.end.write(event)
+    }
+}
+
+impl End {
+    fn find(files: &Files) -> io::Result<Self> {
+        DirBuilder::new()
+            .recursive(true)
+            .mode(0o700)
+            .create(files.log.parent().expect("it is in a folder"))?;
+        let mut options = OpenOptions::new();
+        let head = options.read(true).write(true).create(true).mode(0o600).open(&files.head)?;
+        let log = options.append(true).open(&files.log)?;
+        let (metadata, recorded) = (log.metadata()?, Head::read(&files.head)?);
+        let (mut chain, lacks_line_end) = read_tail(&log, metadata.len(), &files.session_id)?;
+        let mut lost = 0;
+        match &recorded.link {
+            Some(link) if link.seq < chain.last.seq || *link == chain.last => {}
+            Some(link) if link.seq > chain.last.seq && recorded.outran(&metadata) => {
+                lost = link.seq - chain.last.seq;
+            }
+            // Going on from the head keeps the gap in the chain, where `verify` finds it.
+            Some(link) => chain = Chain::after(link.clone()),
+            None => head.set_len(0)?,
+        }
+        Ok(Self { log, head, inode: metadata.ino(), length: metadata.len(), chain, lacks_line_end, lost })
+    }
+
+    fn write(&mut self, event: &Event) -> io::Result<()> {
+        let (mut line, link) = self.chain.line_for(event);
+        if self.lacks_line_end {
+            line.insert(0, '\n');
+        }
+        if let Err(error) = self.log.write_all(line.as_bytes()) {
+            // If this fails too, the next append finds a torn line.
+            let _ = self.log.set_len(self.length);
+            return Err(error);
+        }
+        // The line is safe, and a head that lags behind its log is valid.
+        let _ = self.head.write_all_at(Head::text(&link).as_bytes(), 0);
+        self.length += line.len() as u64;
+        (self.chain, self.lacks_line_end) = (Chain::after(link), false);
+        Ok(())
+    }
+}
+
+/// The chain as of the log's end, and whether a line end is missing there.
+fn read_tail(log: &File, length: u64, session_id: &str) -> io::Result<(Chain, bool)> {
+    let mut window = FIRST_WINDOW_BYTES;
+    loop {
+        let from = length.saturating_sub(window);
+        let mut tail = vec![0; (length - from) as usize];
+        log.read_exact_at(&mut tail, from)?;
+        let lines: Vec<&[u8]> = tail.split(|&byte| byte == b'\n').skip(usize::from(from > 0)).collect();
+        let last = lines.iter().enumerate().rev().find_map(|(index, line)| Some((index, Line::parse(line)?)));
+        let (mut chain, rest) = match last {
+            Some((index, line)) => (Chain::after(line.link), &lines[index + 1..]),
+            None if from == 0 || window > 2 * MAX_LINE_BYTES => (Chain::start(session_id), &lines[..]),
+            None => {
+                window *= 4;
+                continue;
+            }
+        };
+        for text in rest {
+            chain.accept_torn(text);
+        }
+        return Ok((chain, tail.last().is_some_and(|&byte| byte != b'\n')));
+    }
+}
