@@ -50,7 +50,7 @@ pub enum Happened {
     Approval {
         approval: Approval,
     },
-    /// A question is closed. `by` is `approver`, `timeout` or `withdrawn`.
+    /// A question is closed. `by` is `approver`, `timeout`, `withdrawn` or `unattended`.
     Answer {
         approval_id: String,
         #[serde(flatten)]
@@ -58,6 +58,12 @@ pub enum Happened {
         decision: Decision,
         scope: Scope,
         by: String,
+    },
+    /// An `always` answer is forgotten.
+    Revoked {
+        grant_id: String,
+        #[serde(flatten)]
+        subject: Subject,
     },
     Lock {
         path: String,

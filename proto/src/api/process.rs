@@ -45,6 +45,9 @@ params! {
         /// Ports that the host's loopback forwards into the session while the command runs.
         #[serde(default)]
         pub publish: Vec<u16>,
+        /// Subscribes this connection to the session, as an approver, before the command starts.
+        #[serde(default)]
+        pub approver: bool,
         pub descriptors: Option<Descriptors>,
     }
 
@@ -69,6 +72,9 @@ params! {
         /// By default the newest command that has a terminal.
         pub process_id: Option<u64>,
         pub terminal: Option<Size>,
+        /// Subscribes this connection to the session, as an approver.
+        #[serde(default)]
+        pub approver: bool,
         pub descriptors: Option<Descriptors>,
     }
 
