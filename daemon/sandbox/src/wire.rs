@@ -97,6 +97,7 @@ pub enum Reply {
     Healthy {
         commands: Vec<Running>,
     },
+    Memo(serde_json::Value),
     /// No such program: nothing was started.
     NotFound,
 }
