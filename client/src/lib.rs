@@ -1,5 +1,54 @@
 //! `realmctl`: arguments, one blocking connection, and rendering.
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+mod args;
+mod commands;
+mod connection;
+mod describe;
+mod failure;
+mod foreground;
+mod launch;
+mod output;
+mod table;
+mod target;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::args::{Cli, Command};
+
+/// `run` keeps every other status for its command.
+const RUN_FAILED: u8 = 125;
+const FAILED: u8 = 1;
+const WRONG_USAGE: u8 = 2;
+
+pub fn main() -> ExitCode {
+    let words: Vec<OsString> = std::env::args_os().collect();
+    let cli = match Cli::plain_run(&words).map_or_else(|| Cli::try_parse_from(&words), Ok) {
+        Ok(cli) => cli,
+        Err(error) => return explain_usage(&error, &words).into(),
+    };
+    let status_on_failure = if matches!(cli.command, Command::Run(_)) { RUN_FAILED } else { FAILED };
+    match commands::execute(cli) {
+        Ok(status) => status.into(),
+        Err(failure) if failure.is_closed_pipe() => ExitCode::SUCCESS,
+        Err(failure) => {
+            output::complain(&failure);
+            status_on_failure.into()
+        }
+    }
+}
+
+fn explain_usage(error: &clap::Error, words: &[OsString]) -> u8 {
+    let _ = error.print();
+    if !error.use_stderr() {
+        return 0;
+    }
+    let understood = Cli::command().ignore_errors(true).try_get_matches_from(words);
+    if understood.is_ok_and(|matches| matches.subcommand_name() == Some("run")) {
+        RUN_FAILED
+    } else {
+        WRONG_USAGE
+    }
 }

@@ -1,0 +1,306 @@
+//! The command line. Its doc comments are the help and the man pages.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand, ValueHint};
+use realm_proto::api::Scope;
+
+macro_rules! examples {
+    ($($line:literal),+) => { concat!("Examples:", $("\n  ", $line),+) };
+}
+
+/// Runs coding agents in a rootless Linux sandbox where a file contract holds
+#[derive(Parser)]
+#[command(name = "realmctl", version, after_help = examples!(
+    "realmctl run -- bash",
+    "realmctl contract check .env",
+    "realmctl audit show"
+))]
+pub struct Cli {
+    /// Change to this directory first
+    #[arg(short = 'C', global = true, value_name = "DIR", value_hint = ValueHint::DirPath, display_order = 100)]
+    pub directory: Option<PathBuf>,
+    /// Print the API's result as JSON
+    #[arg(long, global = true, display_order = 100)]
+    pub json: bool,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+impl Cli {
+    /// `realmctl run -- CMD...` is the hot path, and needs no parser.
+    pub fn plain_run(words: &[OsString]) -> Option<Self> {
+        let [_, run, dashes, argv @ ..] = words else { return None };
+        (run == "run" && dashes == "--" && !argv.is_empty()).then(|| Self {
+            directory: None,
+            json: false,
+            command: Command::Run(Run { argv: argv.to_vec(), ..Run::default() }),
+        })
+    }
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a command in the workspace's sandbox
+    ///
+    /// Exits with the command's status, 128+N for signal N, 124 on timeout, 125 if Realm failed,
+    /// 126 if the command may not run, and 127 if it is not found. On a terminal, Ctrl-\ then d
+    /// detaches and leaves the command running.
+    #[command(after_help = examples!(
+        "realmctl run -- bash",
+        "realmctl run --timeout 10m -- make test",
+        "realmctl run --detach --publish 8000 -- python3 -m http.server"
+    ))]
+    Run(Run),
+    /// Record a session and start its sandbox
+    #[command(after_help = examples!("realmctl create", "realmctl create -s review"))]
+    Create(Target),
+    /// Start a session that is stopped or in error
+    #[command(after_help = examples!("realmctl start -s review"))]
+    Start(Target),
+    /// Check the health of a session's sandbox
+    #[command(after_help = examples!("realmctl probe"))]
+    Probe(Target),
+    /// Show a session's terminal, and answer its questions
+    ///
+    /// Where the session has no terminal, it shows the session's events until Ctrl-C.
+    #[command(after_help = examples!("realmctl attach", "realmctl attach -s review --process 3"))]
+    Attach {
+        #[command(flatten)]
+        target: Target,
+        /// The command to show, as `ps` numbers it [default: the newest with a terminal]
+        #[arg(long, value_name = "NUMBER")]
+        process: Option<u64>,
+    },
+    /// Detach every terminal from a session, and leave its commands running
+    #[command(after_help = examples!("realmctl detach"))]
+    Detach(Target),
+    /// End every process of a session, and keep its record
+    #[command(after_help = examples!("realmctl stop", "realmctl stop --profile claude"))]
+    Stop(Target),
+    /// Stop a session and delete its record
+    #[command(after_help = examples!("realmctl destroy -s review", "realmctl destroy --purge"))]
+    Destroy {
+        #[command(flatten)]
+        target: Target,
+        /// Also delete the audit log and the private home
+        #[arg(long)]
+        purge: bool,
+    },
+    /// Show a session's state, contract, private home and mounts
+    #[command(after_help = examples!("realmctl status"))]
+    Status(Target),
+    /// List the sessions
+    #[command(after_help = examples!("realmctl list --json"))]
+    List,
+    /// List the running commands
+    #[command(after_help = examples!("realmctl ps"))]
+    Ps(Filter),
+    /// Print events as they happen
+    #[command(after_help = examples!("realmctl events --json"))]
+    Events(Filter),
+    /// Check the set-up, and say how to mend it
+    #[command(after_help = examples!("realmctl doctor"))]
+    Doctor,
+    /// Write, show or try the file contract
+    #[command(after_help = examples!("realmctl contract init", "realmctl contract check .env"))]
+    Contract {
+        /// Use this workspace, and not the git top level
+        #[arg(long, global = true, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        workspace: Option<PathBuf>,
+        #[command(subcommand)]
+        action: Contract,
+    },
+    /// List the open questions and the `always` answers
+    #[command(after_help = examples!(
+        "realmctl approvals",
+        "realmctl approvals --follow",
+        "realmctl approvals --revoke ID"
+    ))]
+    Approvals {
+        #[command(flatten)]
+        filter: Filter,
+        /// Wait for questions. While this runs, an `ask` rule asks and does not deny
+        #[arg(short, long)]
+        follow: bool,
+        /// Forget an `always` answer
+        #[arg(long, value_name = "ID", conflicts_with_all = ["follow", "session"])]
+        revoke: Option<String>,
+    },
+    /// Answer a question with yes
+    #[command(after_help = examples!("realmctl approve ID --scope session"))]
+    Approve {
+        /// The question, as `approvals` names it
+        id: String,
+        /// How long the answer holds
+        #[arg(long, default_value = "once", value_parser = scopes())]
+        scope: Scope,
+    },
+    /// Answer a question with no
+    #[command(after_help = examples!("realmctl deny ID"))]
+    Deny {
+        /// The question, as `approvals` names it
+        id: String,
+    },
+    /// Keep other sessions from changing a path
+    #[command(after_help = examples!("realmctl lock src/main.rs"))]
+    Lock(Locking),
+    /// Release a lock
+    #[command(after_help = examples!("realmctl unlock src/main.rs"))]
+    Unlock(Locking),
+    /// List the locks
+    #[command(after_help = examples!("realmctl locks"))]
+    Locks(Filter),
+    /// Read or verify a session's audit log
+    #[command(subcommand, after_help = examples!("realmctl audit show", "realmctl audit verify"))]
+    Audit(Audit),
+    /// Start, inspect or stop the daemon
+    #[command(subcommand, after_help = examples!("realmctl daemon status"))]
+    Daemon(Daemon),
+    /// Run the daemon as a systemd user service
+    #[command(subcommand, after_help = examples!("realmctl service install"))]
+    Service(Service),
+    /// Relay the daemon's socket to stdin and stdout, for editors and ssh
+    #[command(after_help = examples!("ssh HOST realmctl stdio"))]
+    Stdio,
+    /// Print a shell's completion script
+    #[command(after_help = examples!("realmctl completions fish > ~/.config/fish/completions/realmctl.fish"))]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Write the man pages
+    #[command(after_help = examples!("realmctl man ~/.local/share/man/man1"))]
+    Man {
+        /// Where to put them
+        #[arg(value_name = "DIR", value_hint = ValueHint::DirPath)]
+        folder: PathBuf,
+    },
+}
+
+/// Which session a command is about.
+#[derive(Args, Default)]
+pub struct Target {
+    /// The session [default: the workspace's own]
+    #[arg(short, long, value_name = "ID")]
+    pub session: Option<String>,
+    /// Use this workspace, and not the git top level
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub workspace: Option<PathBuf>,
+    /// An agent's profile. Each has a session of its own in the workspace
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Filter {
+    /// Only this session [default: all]
+    #[arg(short, long, value_name = "ID")]
+    pub session: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub struct Run {
+    #[command(flatten)]
+    pub target: Target,
+    /// Return at once, and leave the command running for `attach`
+    #[arg(short, long)]
+    pub detach: bool,
+    /// End the command after this long, such as 500ms, 30s or 1h30m
+    #[arg(long, value_name = "DURATION", value_parser = milliseconds)]
+    pub timeout: Option<u64>,
+    /// Let the session reach this host while the command runs
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<String>,
+    /// Forward this port of the host's loopback into the session
+    #[arg(long, value_name = "PORT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub publish: Vec<u16>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    pub argv: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Locking {
+    #[command(flatten)]
+    pub target: Target,
+    /// A file or folder in the workspace
+    pub path: PathBuf,
+}
+
+#[derive(Subcommand)]
+pub enum Contract {
+    /// Write a starter contract, unless there is one
+    #[command(after_help = examples!("realmctl contract init"))]
+    Init,
+    /// Show the rules in force
+    #[command(after_help = examples!("realmctl contract show"))]
+    Show,
+    /// Show the verdict on each path, and the rule behind it
+    #[command(after_help = examples!("realmctl contract check .env src/main.rs"))]
+    Check {
+        /// Relative to the current directory. They need not exist
+        #[arg(required = true, value_name = "PATH")]
+        paths: Vec<PathBuf>,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Audit {
+    /// Print the log
+    #[command(after_help = examples!("realmctl audit show --follow"))]
+    Show {
+        #[command(flatten)]
+        target: Target,
+        /// Go on printing as the log grows
+        #[arg(short, long)]
+        follow: bool,
+    },
+    /// Check that no line was changed, removed or reordered
+    #[command(after_help = examples!("realmctl audit verify -s review"))]
+    Verify(Target),
+}
+
+#[derive(Subcommand)]
+pub enum Daemon {
+    /// Start the daemon, unless it runs
+    #[command(after_help = examples!("realmctl daemon start"))]
+    Start,
+    /// Say whether the daemon runs. Exits 1 if it does not
+    #[command(after_help = examples!("realmctl daemon status"))]
+    Status,
+    /// Stop every session, then the daemon
+    #[command(after_help = examples!("realmctl daemon stop", "realmctl daemon stop --keep-sessions"))]
+    Stop {
+        /// Leave the sessions running, for the next daemon to adopt
+        #[arg(long)]
+        keep_sessions: bool,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Service {
+    /// Write the units, and enable the socket
+    #[command(after_help = examples!("realmctl service install"))]
+    Install,
+    /// Disable and remove the units. Sessions go on
+    #[command(after_help = examples!("realmctl service uninstall"))]
+    Uninstall,
+}
+
+fn scopes() -> impl TypedValueParser<Value = Scope> {
+    PossibleValuesParser::new(["once", "session", "always"])
+        .try_map(|name| serde_json::from_value(name.into()))
+}
+
+/// A bare number is seconds, as for timeout(1).
+fn milliseconds(text: &str) -> Result<u64, &'static str> {
+    let with_unit = if text.parse::<f64>().is_ok() { &format!("{text}s") } else { text };
+    let duration = with_unit.parse::<jiff::SignedDuration>().ok();
+    duration
+        .and_then(|duration| u64::try_from(duration.as_millis()).ok())
+        .filter(|&milliseconds| milliseconds > 0)
+        .ok_or("give a positive duration in ms, s, m or h, such as 30s")
+}

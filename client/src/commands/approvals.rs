@@ -1,0 +1,60 @@
+//! Questions, and their answers.
+
+use realm_proto::api::{
+    AnswerParams, Approvals, Decision, Happened, MaybeSessionParams, RevokeParams, Scope, method,
+};
+
+use crate::args::Filter;
+use crate::connection::Connection;
+use crate::describe;
+use crate::failure::Result;
+use crate::foreground::{self, Watch};
+use crate::output::{self, Format};
+use crate::table::{cell, table};
+
+pub fn list(filter: Filter, format: Format) -> Result<()> {
+    let params = MaybeSessionParams { session_id: filter.session };
+    format.report(&Connection::open()?.call::<method::ApprovalList>(&params)?, render)
+}
+
+fn render(Approvals { approvals, grants }: &Approvals) -> String {
+    let questions = approvals.iter().map(|approval| {
+        [cell(&approval.approval_id), cell(&approval.session_id), cell(describe::question(approval))]
+    });
+    let mut text = if approvals.is_empty() {
+        "No open questions.\n".into()
+    } else {
+        table(["ID", "SESSION", "QUESTION"], questions)
+    };
+    if !grants.is_empty() {
+        let rows = grants.iter().map(|grant| {
+            let allowed = format!("{} {}", grant.subject.access, describe::subject(&grant.subject));
+            [
+                cell(&grant.grant_id),
+                cell(allowed),
+                cell(&grant.workspace),
+                cell(describe::time(&grant.granted_at)),
+            ]
+        });
+        text += &format!("\n{}", table(["ID", "ALWAYS ALLOWED", "WORKSPACE", "SINCE"], rows));
+    }
+    text
+}
+
+pub fn follow(filter: Filter, format: Format) -> Result<()> {
+    let is_shown = |what: &Happened| matches!(what, Happened::Approval { .. } | Happened::Answer { .. });
+    foreground::follow(Watch::sessions(Connection::open()?, filter.session), format, is_shown, || {
+        output::say("waiting for questions; `realmctl approve ID` and `realmctl deny ID` answer them");
+        Ok(())
+    })
+}
+
+pub fn answer(approval_id: String, decision: Decision, scope: Scope, format: Format) -> Result<()> {
+    let params = AnswerParams { approval_id, decision, scope };
+    format.report(&Connection::open()?.call::<method::ApprovalAnswer>(&params)?, |_| String::new())
+}
+
+pub fn revoke(grant_id: String, format: Format) -> Result<()> {
+    let params = RevokeParams { grant_id };
+    format.report(&Connection::open()?.call::<method::ApprovalRevoke>(&params)?, |_| String::new())
+}

@@ -1,0 +1,98 @@
+//! `realmctl run`: one connection, one request, no thread.
+
+use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
+
+use realm_proto::api::{Descriptors, Display, SpawnParams, Spawned, method};
+use realm_proto::{Code, PROTOCOL, bytes};
+
+use crate::args::Run;
+use crate::connection::Connection;
+use crate::failure::{Failure, Kind, Result};
+use crate::foreground::{Foreground, Link, Signals, Streams, Terminal, Watch};
+use crate::output::{self, Format};
+use crate::target;
+
+const NOT_FOUND: u8 = 127;
+
+pub fn run(run: Run, format: Format) -> Result<u8> {
+    let params = spawn_params(run)?;
+    let daemon = Connection::unchecked()?;
+    let ran =
+        if params.detach { detached(daemon, &params, format) } else { attended(daemon, params, format) };
+    ran.or_else(explain)
+}
+
+fn explain(failure: Failure) -> Result<u8> {
+    match failure.kind {
+        Kind::Refused(Code::NotFound) => {
+            output::complain(failure);
+            Ok(NOT_FOUND)
+        }
+        // Another protocol is the likely cause, and has a better message.
+        Kind::Misunderstood | Kind::Refused(Code::SchemaInvalid) => Connection::open().and(Err(failure)),
+        _ => Err(failure),
+    }
+}
+
+fn spawn_params(run: Run) -> Result<SpawnParams> {
+    let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let words = || run.argv.iter();
+    let is_text = words().all(|word| word.to_str().is_some());
+    Ok(SpawnParams {
+        ensure: Some(run.target.whereabouts()?),
+        argv: words().map(|word| word.to_string_lossy().into_owned()).collect(),
+        argv_base64: (!is_text).then(|| words().map(|word| bytes::encode(word.as_bytes())).collect()),
+        session_id: run.target.session,
+        timeout_ms: run.timeout,
+        detach: run.detach,
+        tool_dirs: target::tool_dirs(),
+        display: Display {
+            lang: ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(variable),
+            term: variable("TERM"),
+            colorterm: variable("COLORTERM"),
+        },
+        allow_hosts: run.allow_host,
+        publish: run.publish,
+        ..SpawnParams::default()
+    })
+}
+
+fn detached(mut daemon: Connection, params: &SpawnParams, format: Format) -> Result<u8> {
+    let spawned = daemon.call::<method::ProcessSpawn>(params)?;
+    spawned.notices.iter().for_each(output::say);
+    format.report(&spawned, |Spawned { session_id, process_id, .. }| {
+        output::say(format_args!(
+            "started; see it with `realmctl attach -s {session_id} --process {process_id}`"
+        ));
+        String::new()
+    })?;
+    Ok(0)
+}
+
+fn attended(mut daemon: Connection, mut params: SpawnParams, format: Format) -> Result<u8> {
+    let streams = Streams::inspect();
+    let terminal = Terminal::of(&streams);
+    let (link, far_end) = Link::pair()?;
+    let (names, mut descriptors): (_, Vec<_>) = streams.not_terminals().unzip();
+    descriptors.insert(0, far_end.as_fd());
+    params.descriptors = Some(Descriptors { protocol: PROTOCOL, streams: names });
+    params.terminal = terminal.as_ref().map(Terminal::size);
+
+    let signals = Signals::catch()?;
+    daemon.send::<method::ProcessSpawn>(&params, &descriptors)?;
+    drop(far_end);
+    if let Some(status) = signals.wait_for_reply(&daemon)? {
+        return Ok(status);
+    }
+    let watch = match daemon.reply::<method::ProcessSpawn>() {
+        Ok(spawned) => {
+            spawned.notices.iter().for_each(output::say);
+            terminal.is_some().then(|| Watch::command(daemon, spawned))
+        }
+        // The command may have started before the daemon died. The link will tell.
+        Err(failure) if failure.kind == Kind::Disconnected => None,
+        Err(failure) => return Err(failure),
+    };
+    Foreground::new(link, signals, terminal, watch).attend(format)
+}

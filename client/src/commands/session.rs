@@ -1,0 +1,144 @@
+//! A session's lifecycle, and what is running.
+
+use realm_proto::api::{
+    CreateParams, DestroyParams, Empty, MaybeSessionParams, Method, SessionParams, Snapshot, State, Status,
+    method,
+};
+use realm_proto::printable;
+
+use crate::args::{Filter, Target};
+use crate::connection::Connection;
+use crate::failure::{Failure, Result};
+use crate::output::{self, BAD, BOLD, Format, GOOD, PLAIN, WARY, indented, paint};
+use crate::table::{cell, columns, maybe, styled, table};
+use crate::{describe, target};
+
+pub fn create(target: &Target, format: Format) -> Result<()> {
+    let mut daemon = Connection::open()?;
+    let located = target.locate(&mut daemon)?;
+    let params = CreateParams {
+        workspace: Some(located.workspace),
+        workspace_base64: located.workspace_base64,
+        session_id: target.session.clone(),
+        profile: target.profile.clone(),
+        tool_dirs: target::tool_dirs(),
+    };
+    format.report(&daemon.call::<method::SessionCreate>(&params)?, state_line)
+}
+
+pub fn operate<M>(target: &Target, format: Format) -> Result<Snapshot>
+where
+    M: Method<Params = SessionParams, Result = Snapshot>,
+{
+    let mut daemon = Connection::open()?;
+    let session_id = target.exact(&mut daemon)?;
+    let snapshot = daemon.call::<M>(&SessionParams { session_id })?;
+    format.report(&snapshot, state_line)?;
+    Ok(snapshot)
+}
+
+pub fn probe(target: &Target, format: Format) -> Result<()> {
+    match operate::<method::SessionProbe>(target, format)?.state {
+        State::Error => {
+            Err(Failure::new("the sandbox is not healthy", "start it again with `realmctl start`"))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn stop(target: &Target, format: Format) -> Result<()> {
+    let stopped = operate::<method::SessionStop>(target, format);
+    mention_others(target)?;
+    stopped.map(drop)
+}
+
+pub fn destroy(target: &Target, purge: bool, format: Format) -> Result<()> {
+    let mut daemon = Connection::open()?;
+    let session_id = target.exact(&mut daemon)?;
+    format
+        .report(&daemon.call::<method::SessionDestroy>(&DestroyParams { session_id, purge })?, state_line)?;
+    mention_others(target)
+}
+
+/// An agent runs in its profile's session, which a bare `stop` does not touch.
+fn mention_others(target: &Target) -> Result<()> {
+    let mut daemon = Connection::open()?;
+    let exact = target.exact(&mut daemon)?;
+    for other in target.candidates(&mut daemon)?.iter().filter(|id| **id != exact) {
+        output::say(format_args!("this workspace has another session, which was left alone: `-s {other}`"));
+    }
+    Ok(())
+}
+
+pub fn status(target: &Target, format: Format) -> Result<()> {
+    let mut daemon = Connection::open()?;
+    let session_id = target.nearest(&mut daemon)?;
+    format.report(&daemon.call::<method::SessionStatus>(&SessionParams { session_id })?, render_status)
+}
+
+fn render_status(status: &Status) -> String {
+    let snapshot = &status.summary.snapshot;
+    let facts = [
+        ("since", snapshot.last_transition_at.as_deref().map(describe::time)),
+        ("workspace", status.summary.workspace.clone()),
+        ("profile", status.summary.profile.clone()),
+        ("contract", status.contract.clone()),
+        ("home", status.home.clone()),
+        ("attached", (!status.hosts.is_empty()).then(|| status.hosts.join(", "))),
+    ];
+    let facts = facts.into_iter().filter_map(|(name, value)| Some([styled(BOLD, name), cell(value?)]));
+    let mut text = state_line(snapshot) + &columns(facts);
+    if !status.mounts.is_empty() {
+        let rows = status.mounts.iter().map(|mount| {
+            [cell(&mount.path), cell(if mount.writable { "write" } else { "read" }), cell(&mount.purpose)]
+        });
+        text += &format!("\n{}", table(["MOUNT", "ACCESS", "PURPOSE"], rows));
+    }
+    text
+}
+
+pub fn list(format: Format) -> Result<()> {
+    format.report(&Connection::open()?.call::<method::SessionList>(&Empty {})?, |listed| {
+        let rows = listed.sessions.iter().map(|session| {
+            let Snapshot { session_id, state, reason, .. } = &session.snapshot;
+            [
+                cell(session_id),
+                styled(colour(*state), state),
+                maybe(session.workspace.as_ref()),
+                maybe(reason.as_ref()),
+            ]
+        });
+        table(["SESSION", "STATE", "WORKSPACE", "REASON"], rows)
+    })
+}
+
+pub fn processes(filter: Filter, format: Format) -> Result<()> {
+    let params = MaybeSessionParams { session_id: filter.session };
+    format.report(&Connection::open()?.call::<method::ProcessList>(&params)?, |listed| {
+        let rows = listed.processes.iter().map(|process| {
+            [
+                cell(&process.session_id),
+                cell(process.process_id),
+                cell(describe::time(&process.started_at)),
+                maybe(process.terminal.then_some(if process.attached { "attached" } else { "detached" })),
+                cell(describe::command_line(&process.argv)),
+            ]
+        });
+        table(["SESSION", "#", "STARTED", "TERMINAL", "COMMAND"], rows)
+    })
+}
+
+pub fn state_line(snapshot: &Snapshot) -> String {
+    let reason = snapshot.reason.as_ref().map(|reason| format!(" ({})", indented(reason, "  ")));
+    let state = paint(colour(snapshot.state), &snapshot.state.to_string());
+    format!("{}: {state}{}\n", printable(&snapshot.session_id), reason.unwrap_or_default())
+}
+
+fn colour(state: State) -> anstyle::Style {
+    match state {
+        State::Active => GOOD,
+        State::Connecting | State::Degraded | State::Stopping => WARY,
+        State::Error => BAD,
+        State::Unbound => PLAIN,
+    }
+}

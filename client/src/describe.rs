@@ -1,0 +1,195 @@
+//! Denials, questions and events in words. Text from a session comes out escaped, on one line.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use realm_proto::api::{Approval, Decision, Event, Happened, Subject};
+use realm_proto::{Denial, Layer, Verdict, printable};
+
+use crate::output::{BAD, BOLD, GOOD, PLAIN, WARY, paint};
+
+const RULES_IN_SUMMARY: usize = 6;
+const EXAMPLES_FOR_EACH_RULE: usize = 3;
+const LONGEST_EXAMPLE: usize = 100;
+
+pub fn rule(layer: Layer, glob: Option<&str>, reason: Option<&str>) -> String {
+    let name = match (layer, glob) {
+        (_, Some(glob)) => format!("{layer} rule `{}`", printable(glob)),
+        (Layer::Contract, None) => "the contract's defaults".into(),
+        (Layer::Lock, None) => "another session's lock".into(),
+        (Layer::Network, None) => "the network policy".into(),
+        (Layer::Sandbox, None) => "the sandbox".into(),
+        (Layer::Policy | Layer::Builtin, None) => format!("a {layer} rule"),
+    };
+    reason.map_or_else(|| name.clone(), |reason| format!("{name}: {}", printable(reason)))
+}
+
+fn object(path: Option<&str>, host: Option<&str>, port: Option<u16>) -> Option<String> {
+    let name = printable(path.or(host)?);
+    Some(port.map_or_else(|| name.to_string(), |port| format!("{name}:{port}")))
+}
+
+pub fn subject(subject: &Subject) -> String {
+    object(subject.path.as_deref(), subject.host.as_deref(), subject.port).unwrap_or_default()
+}
+
+fn denied_object(denial: &Denial) -> Option<String> {
+    object(denial.path.as_deref(), denial.host.as_deref(), denial.port)
+}
+
+fn grounds(denial: &Denial) -> String {
+    let unapproved = if denial.verdict == Verdict::Ask { "for want of approval, under" } else { "by" };
+    format!("{unapproved} {}", rule(denial.layer, denial.rule.as_deref(), denial.reason.as_deref()))
+}
+
+fn attempt(denial: &Denial) -> String {
+    let object = denied_object(denial).unwrap_or_else(|| "others".into());
+    format!("{} {object} ({})", denial.access, printable(&denial.program))
+}
+
+pub fn denial(denial: &Denial) -> String {
+    let times = if denial.count > 1 { format!(" {} times", denial.count) } else { String::new() };
+    let fix = denial.fix.as_deref().map(|fix| format!(" (fix: {})", printable(fix))).unwrap_or_default();
+    format!("denied {}{times} {}{fix}", attempt(denial), grounds(denial))
+}
+
+/// One remark for each rule, however many denials there were.
+pub fn summary(denials: &[Denial]) -> Vec<String> {
+    let mut groups = grouped(denials, |denial| (denial.layer, denial.rule.as_deref()));
+    groups.sort_by_key(|group| Reverse(total(group)));
+    let unlisted = groups.split_off(groups.len().min(RULES_IN_SUMMARY));
+    let mut remarks: Vec<_> = groups.iter().map(|group| summarize_rule(group)).collect();
+    if !unlisted.is_empty() {
+        let count: u64 = unlisted.iter().map(|group| total(group)).sum();
+        remarks.push(format!(
+            "denied {count} more by {} other rules; see `realmctl audit show`",
+            unlisted.len()
+        ));
+    }
+    remarks
+}
+
+fn summarize_rule(denials: &[&Denial]) -> String {
+    let named = denials.iter().copied().filter(|denial| denied_object(denial).is_some());
+    let mut examples = grouped(named, |denial| (denial.access, denied_object(denial)));
+    examples.truncate(EXAMPLES_FOR_EACH_RULE);
+    let mut attempts: Vec<_> = examples.iter().map(|same| shorten(&attempt(same[0]))).collect();
+    let others = total(denials) - examples.iter().map(|same| total(same)).sum::<u64>();
+    match (others, attempts.is_empty()) {
+        (0, _) => {}
+        (_, true) => attempts.push(format!("{others} calls")),
+        (_, false) => attempts.push(format!("and {others} more")),
+    }
+    let mut remark = format!("denied {}\n{}", attempts.join(", "), grounds(denials[0]));
+    let fixes = grouped(denials.iter().copied().filter(|denial| denial.fix.is_some()), |denial| &denial.fix);
+    for fix in fixes.iter().take(EXAMPLES_FOR_EACH_RULE).filter_map(|same| same[0].fix.as_deref()) {
+        remark += &format!("\nfix: {}", printable(fix));
+    }
+    remark
+}
+
+/// In the order of first appearance.
+fn grouped<'a, K: Hash + Eq>(
+    denials: impl IntoIterator<Item = &'a Denial>,
+    key: impl Fn(&'a Denial) -> K,
+) -> Vec<Vec<&'a Denial>> {
+    let (mut groups, mut places) = (Vec::<Vec<_>>::new(), HashMap::new());
+    for denial in denials {
+        let place = *places.entry(key(denial)).or_insert(groups.len());
+        groups.resize_with(groups.len().max(place + 1), Vec::new);
+        groups[place].push(denial);
+    }
+    groups
+}
+
+fn total(denials: &[&Denial]) -> u64 {
+    denials.iter().map(|denial| denial.count).sum()
+}
+
+fn shorten(text: &str) -> String {
+    let chars: Vec<char> = text.chars().collect();
+    if chars.len() <= LONGEST_EXAMPLE {
+        return text.into();
+    }
+    let half = LONGEST_EXAMPLE / 2;
+    chars[..half].iter().chain(&['…']).chain(&chars[chars.len() - half..]).collect()
+}
+
+/// Such as "vim wants to create .envrc".
+pub fn request(approval: &Approval) -> String {
+    format!(
+        "{} wants to {} {}",
+        printable(&approval.program),
+        printable(&approval.action),
+        subject(&approval.subject)
+    )
+}
+
+pub fn question(approval: &Approval) -> String {
+    let rule = rule(approval.layer, approval.rule.as_deref(), approval.reason.as_deref());
+    format!("{}, under {rule}", request(approval))
+}
+
+/// As a shell would take it.
+pub fn command_line(argv: &[String]) -> String {
+    let is_bare = |word: &str| {
+        !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./=:,+@%".contains(c))
+    };
+    let quote = |word: &String| {
+        if is_bare(word) { word.clone() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    printable(&argv.iter().map(quote).collect::<Vec<_>>().join(" ")).into_owned()
+}
+
+/// RFC 3339, to the second.
+pub fn time(rfc3339: &str) -> String {
+    rfc3339.split_once('.').map_or_else(|| rfc3339.into(), |(seconds, _)| format!("{seconds}Z"))
+}
+
+/// One styled line, with its end.
+pub fn event(event: &Event, name_session: bool) -> String {
+    let (style, words) = happened(&event.what);
+    let session = if name_session { format!("{}  ", paint(BOLD, &event.session_id)) } else { String::new() };
+    format!("{}  {session}{}\n", printable(&time(&event.at)), paint(style, &words))
+}
+
+fn happened(what: &Happened) -> (anstyle::Style, String) {
+    match what {
+        Happened::Transition { from, to, reason } => {
+            let reason = reason.as_ref().map(|reason| format!(": {reason}")).unwrap_or_default();
+            (PLAIN, format!("state {from} -> {to}{reason}"))
+        }
+        Happened::Command { process_id, argv, cwd } => {
+            (PLAIN, format!("run #{process_id} {} (in {cwd})", command_line(argv)))
+        }
+        Happened::Exit { process_id, exit_code, signal, timed_out } => {
+            let how = match (timed_out, signal) {
+                (true, _) => "timed out".into(),
+                (false, Some(signal)) => format!("signal {signal}"),
+                (false, None) => {
+                    format!("status {}", exit_code.map_or("unknown".into(), |code| code.to_string()))
+                }
+            };
+            (PLAIN, format!("exit #{process_id} {how}"))
+        }
+        Happened::Denial(denied) => (BAD, denial(denied)),
+        Happened::Approval { approval } => {
+            (WARY, format!("question {}: {}", approval.approval_id, question(approval)))
+        }
+        Happened::Answer { approval_id, subject: about, decision, scope, by } => {
+            let (style, answer) = match decision {
+                Decision::Allow => (GOOD, format!("allowed ({scope})")),
+                Decision::Deny => (BAD, "refused".into()),
+            };
+            (style, format!("answer {approval_id}: {} {} {answer}, by {by}", about.access, subject(about)))
+        }
+        Happened::Lock { path } => (PLAIN, format!("locked {path}")),
+        Happened::Unlock { path } => (PLAIN, format!("unlocked {path}")),
+        Happened::FileWritten { path, sha256 } => (PLAIN, format!("wrote {path} (sha256 {sha256})")),
+        Happened::Rules { contract } => {
+            (PLAIN, format!("rules changed (contract: {})", contract.as_deref().unwrap_or("none")))
+        }
+        Happened::Dropped { count } => (WARY, format!("{count} events were lost")),
+    }
+}

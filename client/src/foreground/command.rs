@@ -1,0 +1,236 @@
+//! Carries keys, output and signals between the user and one command.
+
+use nix::sys::signal::Signal;
+use realm_proto::api::Happened;
+use realm_proto::bytes::Raw;
+use realm_proto::link::{Exit, FromKeeper, ToKeeper};
+
+use super::keys::{DETACH_KEYS, Detacher, Keyboard};
+use super::notices::Notices;
+use super::prompt::Asker;
+use super::terminal::Typed;
+use super::{Link, Signals, Terminal, Watch, signals, wait};
+use crate::describe;
+use crate::failure::Result;
+use crate::output::{self, Format};
+
+const TIMED_OUT: u8 = 124;
+const END_OF_INPUT: u8 = 0x04;
+
+enum Ending {
+    Exited(Exit),
+    Detached,
+    Replaced,
+    WindowClosed,
+}
+
+pub struct Foreground {
+    link: Link,
+    signals: Signals,
+    terminal: Option<Terminal>,
+    watch: Option<Watch>,
+    /// The command is to get each key as it is typed.
+    wants_keys: bool,
+    /// A line that the user's terminal has echoed, and the command's is about to echo again.
+    echo: Vec<u8>,
+    keyboard: Keyboard,
+    detacher: Detacher,
+    asker: Asker,
+    notices: Notices,
+}
+
+impl Foreground {
+    pub fn new(link: Link, signals: Signals, terminal: Option<Terminal>, watch: Option<Watch>) -> Self {
+        Self {
+            link,
+            signals,
+            wants_keys: terminal.as_ref().is_some_and(Terminal::is_exclusive),
+            terminal,
+            watch,
+            echo: Vec::new(),
+            keyboard: Keyboard::default(),
+            detacher: Detacher::default(),
+            asker: Asker::default(),
+            notices: Notices::new(),
+        }
+    }
+
+    /// Returns the exit status.
+    pub fn attend(mut self, format: Format) -> Result<u8> {
+        let ending =
+            std::iter::repeat_with(|| self.turn()).find_map(Result::transpose).expect("turns never run out");
+        if let Some(mut terminal) = self.terminal.take() {
+            self.asker.close(&terminal);
+            terminal.restore();
+            let has_words = !matches!(&ending, Ok(Ending::Exited(exit)) if remarks(exit).is_empty());
+            if has_words && !terminal.screen.is_at_line_start() {
+                terminal.write(b"\r\n");
+            }
+        }
+        let (why, status) = match ending? {
+            Ending::Exited(exit) => return Ok(report(&exit, format)),
+            Ending::WindowClosed => return Ok(signals::status_for(Signal::SIGHUP as i32)),
+            Ending::Detached => (format!("detached with {DETACH_KEYS}"), 0),
+            Ending::Replaced => ("detached from elsewhere".into(), 0),
+        };
+        let session = self.watch.as_ref().and_then(Watch::session_id).map(|id| format!(" -s {id}"));
+        output::say(format_args!(
+            "{why}; the command goes on: `realmctl attach{}`",
+            session.unwrap_or_default()
+        ));
+        Ok(status)
+    }
+
+    fn turn(&mut self) -> Result<Option<Ending>> {
+        self.update_terminal();
+        let (terminal, watch) = (self.terminal.as_ref(), self.watch.as_ref());
+        let interests = [
+            self.signals.interest(),
+            // Output waits behind a question, and keys behind earlier keys.
+            self.link.incoming().filter(|_| !self.asker.is_asking()),
+            self.link.outgoing(),
+            terminal
+                .and_then(Terminal::interest)
+                .filter(|_| self.link.outgoing().is_none() || self.asker.is_asking()),
+            watch.and_then(Watch::interest),
+        ];
+        let deadlines = [
+            terminal.and_then(|terminal| terminal.recheck(self.wants_keys)),
+            watch.and_then(Watch::deadline),
+            self.asker.deadline(),
+            self.notices.deadline().filter(|_| !self.asker.is_asking()),
+        ];
+        let [signalled, spoke, drained, typed, notified] = wait(interests, &deadlines)?;
+        if drained {
+            self.link.flush();
+        }
+        if let Some(watch) = self.watch.as_mut().filter(|_| notified) {
+            watch.read();
+        }
+        let mut ending = if spoke { self.hear_keeper()? } else { None };
+        if ending.is_none() && typed {
+            ending = self.pass_keys();
+        }
+        if ending.is_none() && signalled {
+            ending = self.signals.next().and_then(|signal| self.pass_signal(signal));
+        }
+        Ok(ending)
+    }
+
+    /// Takes or gives back the terminal, and shows the notices and the question that are due.
+    fn update_terminal(&mut self) {
+        let Some(terminal) = &mut self.terminal else { return };
+        if self.wants_keys && !terminal.is_held() && terminal.hold() {
+            // The window may have changed while this was a background job.
+            self.link.send(&ToKeeper::Resize(terminal.size()));
+        }
+        let Some(watch) = &mut self.watch else { return };
+        for event in watch.update(terminal.is_held() || terminal.is_foreground()) {
+            match event.what {
+                Happened::Denial(denial) if denial.process_id == watch.process_id() => {
+                    self.notices.denied(denial)
+                }
+                Happened::Approval { approval } if terminal.is_foreground() && !terminal.is_undisturbed() => {
+                    let (question, id) = (describe::question(&approval), &approval.approval_id);
+                    output::say(format_args!(
+                        "{question}\nanswer with `realmctl approve {id}` or `realmctl deny {id}`"
+                    ));
+                }
+                _ => {}
+            }
+        }
+        if self.asker.update(watch, terminal) {
+            self.link.send(&ToKeeper::Redraw);
+        }
+        if !self.asker.is_asking() {
+            self.notices.show(terminal);
+            if !self.wants_keys {
+                terminal.release();
+            }
+        }
+    }
+
+    fn hear_keeper(&mut self) -> Result<Option<Ending>> {
+        for message in self.link.receive()? {
+            match message {
+                FromKeeper::Output(bytes) | FromKeeper::Screen(bytes) => self.show(bytes.as_bytes()),
+                FromKeeper::Replaced => return Ok(Some(Ending::Replaced)),
+                FromKeeper::Exit(exit) => return Ok(Some(Ending::Exited(exit))),
+            }
+        }
+        Ok(None)
+    }
+
+    fn show(&mut self, output: &[u8]) {
+        let echoed = self.echo.iter().zip(output).take_while(|(expected, byte)| expected == byte).count();
+        self.echo.drain(..if echoed == output.len() { echoed } else { self.echo.len() });
+        self.terminal.iter_mut().for_each(|terminal| terminal.show(&output[echoed..]));
+    }
+
+    fn pass_keys(&mut self) -> Option<Ending> {
+        let terminal = self.terminal.as_mut()?;
+        let (keys, detached) = match terminal.read() {
+            Typed::Keys(keys) => {
+                self.detacher.filter(self.asker.take_keys(self.keyboard.decode(&keys), terminal))
+            }
+            Typed::Line(mut line) => {
+                let as_echoed = |byte: &u8| if *byte == b'\n' { b"\r\n".to_vec() } else { vec![*byte] };
+                self.echo.extend(line.iter().flat_map(as_echoed));
+                // Only Ctrl-D ends a read before the line does.
+                line.extend((!line.ends_with(b"\n")).then_some(END_OF_INPUT));
+                (line, false)
+            }
+            Typed::Nothing => return None,
+            Typed::Gone => return Some(Ending::WindowClosed),
+        };
+        if !keys.is_empty() {
+            self.notices.typed(&keys);
+            self.link.send(&ToKeeper::Input(Raw::from_bytes(keys)));
+        }
+        detached.then_some(Ending::Detached)
+    }
+
+    fn pass_signal(&mut self, signal: Signal) -> Option<Ending> {
+        match (signal, &mut self.terminal) {
+            (Signal::SIGHUP, Some(_)) => return Some(Ending::WindowClosed),
+            (Signal::SIGWINCH, Some(terminal)) => self.link.send(&ToKeeper::Resize(terminal.size())),
+            (Signal::SIGCONT, Some(terminal)) => terminal.continued(),
+            (Signal::SIGWINCH | Signal::SIGCONT, None) => {}
+            (Signal::SIGTSTP, _) => self.suspend(),
+            _ => self.link.send(&ToKeeper::Signal(signal as i32)),
+        }
+        None
+    }
+
+    /// The command's process group is orphaned, so SIGTSTP would not stop it.
+    fn suspend(&mut self) {
+        self.link.send(&ToKeeper::Signal(Signal::SIGSTOP as i32));
+        if let Some(terminal) = &mut self.terminal {
+            if self.asker.close(terminal) {
+                self.link.send(&ToKeeper::Redraw);
+            }
+            terminal.release();
+        }
+        signals::suspend();
+        self.link.send(&ToKeeper::Signal(Signal::SIGCONT as i32));
+    }
+}
+
+fn remarks(exit: &Exit) -> Vec<String> {
+    let timeout =
+        exit.timed_out.then(|| "the command ran out of time; raise --timeout if it needs more".into());
+    exit.failure.iter().cloned().chain(describe::summary(&exit.denials)).chain(timeout).collect()
+}
+
+fn report(exit: &Exit, format: Format) -> u8 {
+    match format {
+        Format::Text => remarks(exit).iter().for_each(output::say),
+        // Standard output is the command's.
+        Format::Json => output::print_to_stderr(&output::json_line(exit)),
+    }
+    match (exit.timed_out, exit.signal, exit.exit_code) {
+        (true, ..) => TIMED_OUT,
+        (_, Some(signal), _) => signals::status_for(signal),
+        (.., code) => code.and_then(|code| code.try_into().ok()).unwrap_or(crate::RUN_FAILED),
+    }
+}
