@@ -1,1 +1,103 @@
-//! The policy module.
+//! The user's policy: what no cloned repository can loosen, and what a session gets beyond its workspace.
+
+mod document;
+mod profile;
+mod values;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use realm_contract::{Glob, Rule};
+use realm_proto::{Dirs, Error};
+use realm_sandbox::Variables;
+
+use self::document::Keys;
+pub use self::document::schema;
+pub use self::profile::{Login, Profile};
+pub use self::values::{Name, RelativePath};
+use crate::host::survey::{self, Survey};
+use crate::{egress, host, service};
+
+/// The policy for one workspace.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub workspace_roots: Vec<PathBuf>,
+    pub startup_budget: Duration,
+    pub idle_stop: Duration,
+    pub approval_timeout: Duration,
+    pub rules: Vec<Rule>,
+    pub credential_allow: Vec<Glob>,
+    pub stand_ins: BTreeMap<RelativePath, RelativePath>,
+    pub mounts: Vec<Grant>,
+    pub variables: Variables,
+    pub network: egress::Settings,
+    pub limits: service::Limits,
+    /// The user's own, and their additions to the built-in ones.
+    profiles: BTreeMap<Name, Profile>,
+}
+
+/// A path of the host that the policy mounts.
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Grant {
+    pub path: realm_proto::bytes::Raw,
+    pub writable: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct PolicyFile {
+    home: PathBuf,
+    common: Keys,
+    workspaces: Vec<(PathBuf, Keys)>,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            workspace_roots: Vec::new(),
+            startup_budget: Duration::from_secs(10),
+            idle_stop: Duration::from_secs(30 * 60),
+            approval_timeout: Duration::from_secs(2 * 60),
+            rules: Vec::new(),
+            credential_allow: Vec::new(),
+            stand_ins: BTreeMap::new(),
+            mounts: Vec::new(),
+            variables: Variables::default(),
+            network: egress::Settings::default(),
+            limits: service::Limits::default(),
+            profiles: BTreeMap::new(),
+        }
+    }
+}
+
+/// `None` if there is no policy file.
+pub fn load(dirs: &Dirs) -> Result<Option<PolicyFile>, Error> {
+    load_surveyed(&mut Survey::default(), dirs)
+}
+
+pub(crate) fn load_surveyed(survey: &mut Survey, dirs: &Dirs) -> Result<Option<PolicyFile>, Error> {
+    let path = dirs.policy();
+    let trail = survey.follow(&path);
+    if trail.is_absent() {
+        return Ok(None);
+    }
+    host::document::load(survey, &path, &trail, |bytes| document::parse(bytes, &dirs.home)).map(Some)
+}
+
+impl PolicyFile {
+    /// The keys at the top of the file, without any of `workspaces`.
+    pub fn common(&self) -> Policy {
+        let mut policy = Policy::default();
+        self.common.apply(&mut policy, &self.home);
+        policy
+    }
+
+    /// `workspace` is a real path.
+    pub fn for_workspace(&self, workspace: &Path) -> Policy {
+        let mut policy = self.common();
+        for (_, keys) in self.workspaces.iter().filter(|(path, _)| survey::real(path) == workspace) {
+            keys.apply(&mut policy, &self.home);
+        }
+        policy
+    }
+}

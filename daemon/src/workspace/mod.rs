@@ -1,1 +1,138 @@
-//! The workspace module.
+//! Which folder is the workspace, whether it may be one, and what it is called.
+
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use realm_proto::api::Whereabouts;
+use realm_proto::{Code, Dirs, Error, bytes};
+
+use crate::host::shown;
+use crate::host::survey::Survey;
+use crate::policy::Policy;
+
+const ELSEWHERE: &str = "go to a project's folder, or name one with --workspace";
+
+/// The named workspace, else the git top level unless that holds the home, else the directory.
+pub fn locate(dirs: &Dirs, place: &Whereabouts) -> Result<PathBuf, Error> {
+    let directory =
+        bytes::join_path("directory", place.directory.as_deref(), place.directory_base64.as_deref());
+    if place.workspace.is_some() || place.workspace_base64.is_some() {
+        let named =
+            bytes::join_path("workspace", place.workspace.as_deref(), place.workspace_base64.as_deref());
+        return real_directory(&directory.unwrap_or_default().join(named?));
+    }
+    let directory = real_directory(&directory?)?;
+    let home = dirs.home.canonicalize().unwrap_or_default();
+    let top = directory.ancestors().take_while(|folder| !home.starts_with(folder)).find(|f| is_git_top(f));
+    Ok(top.unwrap_or(&directory).to_owned())
+}
+
+/// The real path of a request's `workspace`.
+pub fn named(text: Option<&str>, base64: Option<&str>) -> Result<PathBuf, Error> {
+    real_directory(&bytes::join_path("workspace", text, base64)?)
+}
+
+fn real_directory(path: &Path) -> Result<PathBuf, Error> {
+    if !path.is_absolute() {
+        let cause = format!("`{}` is not an absolute path", shown(path));
+        return Err(Error::new(Code::SchemaInvalid, cause, "start it with `/`"));
+    }
+    let unusable = |why: String| {
+        Error::new(
+            Code::NotFound,
+            format!("cannot work in {}: {why}", shown(path)),
+            "name a folder that exists",
+        )
+    };
+    let real = path.canonicalize().map_err(|error| unusable(error.to_string()))?;
+    if real.is_dir() { Ok(real) } else { Err(unusable("it is not a folder".into())) }
+}
+
+/// A `.git` that someone else left in a shared folder such as `/tmp` does not count.
+fn is_git_top(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    git.metadata().is_ok_and(|entry| {
+        (entry.is_file() || git.join("HEAD").symlink_metadata().is_ok())
+            && folder.metadata().is_ok_and(|folder| folder.mode() & 0o002 == 0 || folder.uid() == entry.uid())
+    })
+}
+
+/// Refuses a workspace from which a session could reach the home or Realm's own files.
+pub fn admit(dirs: &Dirs, policy: &Policy, workspace: &Path) -> Result<(), Error> {
+    let refuse = |why: &str, fix: &str| {
+        Err(Error::new(Code::PolicyDenied, format!("{} cannot be a workspace: {why}", shown(workspace)), fix))
+    };
+    let mut survey = Survey::default();
+    for (what, path) in out_of_reach(dirs, policy) {
+        // A link on the way is as good as the thing itself: it could be pointed elsewhere.
+        let trail = survey.follow(&path);
+        if trail.steps.iter().chain([&trail.real]).any(|step| step.starts_with(workspace)) {
+            return refuse(&format!("it holds {what} ({})", shown(&path)), ELSEWHERE);
+        }
+        if path != dirs.home && workspace.starts_with(&trail.real) {
+            return refuse(&format!("it is part of {what}"), ELSEWHERE);
+        }
+    }
+    if ["/proc", "/sys"].iter().any(|tree| workspace.starts_with(tree)) || workspace == Path::new("/dev") {
+        return refuse("it belongs to the kernel", ELSEWHERE);
+    }
+    let roots = &policy.workspace_roots;
+    if !roots.is_empty() && !roots.iter().any(|root| workspace.starts_with(survey.follow(root).real)) {
+        let fix = format!("work in one of them, or add this folder to them in {}", shown(&dirs.policy()));
+        return refuse("it is outside the policy's `workspaceRoots`", &fix);
+    }
+    Ok(())
+}
+
+/// What no session may be able to change, each with its name in a message.
+pub(crate) fn out_of_reach(dirs: &Dirs, policy: &Policy) -> Vec<(&'static str, PathBuf)> {
+    let own = [
+        ("your home", dirs.home.clone()),
+        ("Realm's policy", dirs.policy()),
+        ("Realm's settings", dirs.config.clone()),
+        ("Realm's state", dirs.state.clone()),
+        ("Realm's socket", dirs.runtime.clone()),
+    ];
+    let secrets = policy.network.secret_files(&dirs.home).into_iter();
+    own.into_iter().chain(secrets.map(|file| ("the source of a credential", file))).collect()
+}
+
+/// The id of the workspace's default session, or of its session for an agent.
+pub fn session_id(workspace: &Path, profile: Option<&str>) -> String {
+    match profile {
+        Some(profile) => format!("{}-{}", key(workspace), slug(profile.as_bytes())),
+        None => key(workspace),
+    }
+}
+
+/// Names a workspace's files in the state directory: its folder's name, and a hash of its path.
+pub fn key(workspace: &Path) -> String {
+    let mut key = slug(workspace.file_name().unwrap_or_default().as_bytes()) + "-";
+    let digest = ring::digest::digest(&ring::digest::SHA256, workspace.as_os_str().as_bytes());
+    digest.as_ref()[..6].iter().for_each(|byte| write!(key, "{byte:02x}").expect("a string takes any text"));
+    key
+}
+
+fn slug(name: &[u8]) -> String {
+    let from_first_letter = name.iter().skip_while(|byte| !byte.is_ascii_alphanumeric());
+    let kept = from_first_letter.filter(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(byte));
+    let slug: String = kept.take(24).map(|&byte| char::from(byte)).collect();
+    if slug.is_empty() { "workspace".into() } else { slug }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_folder_gets_a_valid_id_of_its_own() {
+        let long = format!("/{}", "n".repeat(200));
+        let ids = ["/a/app", "/b/app", "/a/.app", "/a/données et plus", "/a/日本", &long]
+            .map(|path| session_id(Path::new(path), Some(&"p".repeat(24))));
+        let valid = regex::Regex::new("^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$").unwrap();
+        assert!(ids.iter().all(|id| valid.is_match(id)), "{ids:?}");
+        assert_eq!(std::collections::BTreeSet::from(ids).len(), 6);
+    }
+}

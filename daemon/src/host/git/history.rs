@@ -1,0 +1,57 @@
+//! Rules bind names, so a denied file that git tracks can still be read from git's objects.
+
+use std::path::Path;
+use std::sync::{Mutex, Weak};
+use std::time::Duration;
+
+use crate::host::pending::git::{self, Index};
+use realm_contract::{Evaluator, GuardKind, Kind};
+use realm_proto::{Access, Verdict, printable};
+
+use crate::rules::InForce;
+
+/// About 300 files, which are judged within a start's budget.
+const MAX_PROMPT_INDEX_BYTES: u64 = 32 << 10;
+/// Keeps a larger index from competing with the session's first command.
+const DELAY: Duration = Duration::from_secs(1);
+const MAX_NAMES: usize = 3;
+
+/// Returns the notice if the index is small. For a larger one it is put in `late` afterwards.
+pub fn history_notice(workspace: &Path, rules: &InForce, late: Weak<Mutex<Vec<String>>>) -> Option<String> {
+    let git_dir = git::dir_of(workspace)?;
+    if git_dir.join("index").metadata().ok()?.len() <= MAX_PROMPT_INDEX_BYTES {
+        return notice(&git_dir, rules.evaluator());
+    }
+    let sources = rules.sources.clone();
+    let search = move || {
+        std::thread::sleep(DELAY);
+        let late = late.upgrade()?;
+        let notice = notice(&git_dir, &Evaluator::new(&sources))?;
+        late.lock().unwrap().push(notice);
+        Some(())
+    };
+    if let Err(error) = std::thread::Builder::new().name("git-index".into()).spawn(search) {
+        tracing::warn!("cannot look for denied files in git's index: {error}");
+    }
+    None
+}
+
+fn notice(git_dir: &Path, evaluator: &Evaluator) -> Option<String> {
+    let index = Index::read(git_dir)?;
+    // The credential rule lets the tracked bytes be read anyway, so it promises nothing about them.
+    let mut denied = index.paths().filter(|path| {
+        let ruling = evaluator.judge(path, Kind::File).ruling(Access::Read);
+        ruling.verdict == Verdict::Deny && ruling.guard != Some(GuardKind::Credential)
+    });
+    let names: Vec<_> = denied.by_ref().take(MAX_NAMES).map(String::from_utf8_lossy).collect();
+    let more = Some(denied.count()).filter(|&count| count > 0).map(|count| format!(" and {count} more"));
+    (!names.is_empty()).then(|| {
+        format!(
+            "git tracks {}{}, which the rules deny: what is in git's history can still be read, and git \
+             fails on such a file while it has uncommitted changes; untrack it with `git rm --cached`, and \
+             replace any secret that it held",
+            printable(&names.join(", ")),
+            more.unwrap_or_default(),
+        )
+    })
+}

@@ -1,0 +1,257 @@
+//! Looking at the host's files, and remembering enough to tell cheaply when to look again.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use realm_proto::bytes::Raw;
+use realm_sandbox::Link;
+use rustix::fs::{FileType, Mode, OFlags};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+/// As many as the kernel follows.
+const MAX_LINKS: usize = 40;
+
+/// Every name that some result depends on, with what was there.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "Vec<(Raw, Seen)>", into = "Vec<(Raw, Seen)>")]
+pub struct Survey(BTreeMap<Raw, Seen>);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+struct Seen {
+    /// The error is an errno.
+    entry: Result<Entry, i32>,
+    /// Whether its content, or a directory's list of names, was used.
+    read: bool,
+    /// It was read so soon after a change that a second one might get the same timestamp.
+    hasty: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub mode: u32,
+    pub owner: u32,
+    inode: (u64, u64),
+    changed: Duration,
+}
+
+/// The way to a path.
+pub struct Trail {
+    /// Past a name that cannot be looked up, the rest is taken as spelled.
+    pub real: PathBuf,
+    /// Every name on the way, links and the last included, each in a real folder.
+    pub steps: Vec<PathBuf>,
+    pub links: Vec<Link>,
+    pub found: Result<Entry, Errno>,
+    /// A link on the way leads to nothing.
+    pub dangles: bool,
+}
+
+impl Entry {
+    fn at(path: &Path) -> Result<Self, i32> {
+        let stat = rustix::fs::lstat(path).map_err(Errno::raw_os_error)?;
+        let changed = Duration::new(stat.st_ctime as u64, stat.st_ctime_nsec as u32);
+        Ok(Self { mode: stat.st_mode, owner: stat.st_uid, inode: (stat.st_dev, stat.st_ino), changed })
+    }
+
+    pub fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.mode)
+    }
+
+    pub fn is_executable(&self) -> bool {
+        self.mode & 0o111 != 0
+    }
+
+    fn changed_just_now(&self) -> bool {
+        let tick = if self.changed.subsec_nanos() == 0 { 2000 } else { 20 };
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        now.abs_diff(self.changed) < Duration::from_millis(tick)
+    }
+}
+
+impl Seen {
+    fn is_telling(&self) -> bool {
+        self.read || self.entry.is_err()
+    }
+
+    fn still_at(&self, path: &Path) -> bool {
+        match (self.entry, Entry::at(path)) {
+            (Ok(then), Ok(now)) if !self.read => then == Entry { changed: then.changed, ..now },
+            (then, now) => then == now,
+        }
+    }
+}
+
+impl Trail {
+    /// Nothing is there, and nothing says that something should be.
+    pub fn is_absent(&self) -> bool {
+        matches!(self.found, Err(Errno::NOENT | Errno::NOTDIR)) && !self.dangles
+    }
+
+    pub fn is(&self, kind: FileType) -> bool {
+        self.found.is_ok_and(|entry| entry.kind() == kind)
+    }
+}
+
+impl Survey {
+    /// Resolves an absolute path as the kernel would.
+    pub fn follow(&mut self, path: &Path) -> Trail {
+        let real = PathBuf::from("/");
+        let found = self.look(&real);
+        let mut trail = Trail { real, steps: Vec::new(), links: Vec::new(), found, dangles: false };
+        let mut ahead = Vec::new();
+        queue(&mut ahead, path, false);
+        while let Some((name, from_link)) = ahead.pop() {
+            if name == ".." {
+                trail.real.pop();
+            } else {
+                trail.real.push(&name);
+            }
+            if trail.found.is_err() {
+                continue;
+            }
+            trail.found = self.look(&trail.real);
+            trail.dangles = from_link && trail.found.is_err();
+            trail.steps.push(trail.real.clone());
+            if trail.is(FileType::Symlink) {
+                match fs::read_link(&trail.real) {
+                    Ok(target) if trail.links.len() < MAX_LINKS => {
+                        self.note_read(&trail.real);
+                        trail
+                            .links
+                            .push(Link { path: Raw::from(&trail.real), points_to: Raw::from(&target) });
+                        trail.real.pop();
+                        if target.is_absolute() {
+                            trail.real = "/".into();
+                        }
+                        trail.found = self.look(&trail.real);
+                        queue(&mut ahead, &target, true);
+                    }
+                    _ => trail.found = Err(Errno::LOOP),
+                }
+            }
+        }
+        trail
+    }
+
+    /// Reads at most `limit` bytes of a regular file, and never waits on anything else.
+    pub fn read(&mut self, trail: &Trail, limit: usize) -> io::Result<Vec<u8>> {
+        if trail.dangles {
+            let cause = format!("it is a link to {}, which is not there", trail.real.display());
+            return Err(io::Error::other(cause));
+        }
+        if trail.found?.kind() != FileType::RegularFile {
+            return Err(io::Error::other("it is not a regular file"));
+        }
+        self.note_read(&trail.real);
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOFOLLOW | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let mut bytes = Vec::with_capacity(1024);
+        File::from(rustix::fs::open(&trail.real, flags, Mode::empty())?)
+            .take(limit as u64)
+            .read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    /// At most `limit` entries of a directory, sorted. Anything else has none.
+    pub fn list(&mut self, trail: &Trail, limit: usize) -> Vec<(PathBuf, fs::FileType)> {
+        if !trail.is(FileType::Directory) {
+            return Vec::new();
+        }
+        self.note_read(&trail.real);
+        let entries = fs::read_dir(&trail.real).into_iter().flatten().flatten().take(limit);
+        let mut entries: Vec<_> =
+            entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?))).collect();
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        entries
+    }
+
+    /// Notes a file below a real folder, as far down as no link is in the way.
+    pub fn depend_on(&mut self, folder: &Path, relative: &Path) {
+        let mut path = folder.to_owned();
+        for name in relative {
+            path.push(name);
+            if !self.look(&path).is_ok_and(|entry| entry.kind() == FileType::Directory) {
+                return self.note_read(&path);
+            }
+        }
+    }
+
+    pub fn has_changed(&self) -> bool {
+        !self.0.iter().all(|(path, seen)| seen.still_at(path))
+    }
+
+    /// Makes [`Self::has_changed`] cheaper, and blind to a name that was merely there.
+    pub fn forget_plain_names(&mut self) {
+        self.0.retain(|_, seen| seen.is_telling());
+    }
+
+    /// Whether a change could have escaped [`Self::has_changed`].
+    pub fn was_hasty(&self) -> bool {
+        self.0.values().any(|seen| seen.hasty)
+    }
+
+    /// What to watch: a path, and the one name in it that matters unless everything does.
+    pub fn watch_list(&self) -> Vec<(PathBuf, Option<OsString>)> {
+        let mut list = Vec::new();
+        for (path, seen) in self.0.iter().filter(|(_, seen)| seen.is_telling()) {
+            list.extend(path.parent().map(|folder| (folder.to_owned(), path.file_name().map(Into::into))));
+            if seen.entry.is_ok_and(|entry| entry.kind() != FileType::Symlink) {
+                list.push((path.to_path_buf(), None));
+            }
+        }
+        list
+    }
+
+    fn look(&mut self, path: &Path) -> Result<Entry, Errno> {
+        let first_look = || Seen { entry: Entry::at(path), read: false, hasty: false };
+        self.0.entry(path.into()).or_insert_with(first_look).entry.map_err(Errno::from_raw_os_error)
+    }
+
+    fn note_read(&mut self, path: &Path) {
+        if let Some(seen) = self.0.get_mut(&path.into()) {
+            seen.read = true;
+            seen.hasty |= seen.entry.is_ok_and(|entry| entry.changed_just_now());
+        }
+    }
+}
+
+/// Puts a path's names on the stack of those still to be looked up.
+fn queue(ahead: &mut Vec<(OsString, bool)>, path: &Path, from_link: bool) {
+    let names = path.components().filter(|part| matches!(part, Component::Normal(_) | Component::ParentDir));
+    ahead.extend(names.rev().map(|name| (name.as_os_str().to_owned(), from_link)));
+}
+
+/// Where a path leads, whether or not anything is there.
+pub fn real(path: &Path) -> PathBuf {
+    Survey::default().follow(path).real
+}
+
+/// Resolves `.` and `..` without looking at the disk.
+pub fn lexical(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            clean.pop();
+        } else {
+            clean.push(part);
+        }
+    }
+    clean
+}
+
+// A JSON object's keys are text, and paths are not.
+impl From<Vec<(Raw, Seen)>> for Survey {
+    fn from(pairs: Vec<(Raw, Seen)>) -> Self {
+        Self(pairs.into_iter().collect())
+    }
+}
+
+impl From<Survey> for Vec<(Raw, Seen)> {
+    fn from(survey: Survey) -> Self {
+        survey.0.into_iter().collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! The policy as it is written.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use realm_contract::yaml::{self, Version, present};
+use realm_contract::{Glob, ParseError, Rule, RuleEntries};
+use realm_sandbox::Variables;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::values::{HostPath, Milliseconds, Name, RelativePath};
+use super::{Grant, Policy, PolicyFile, Profile};
+use crate::egress::{Credential, HostPattern, Proxy};
+use crate::service::Limits;
+
+/// Declares the keys once for both places that have them. serde's `flatten` would lose the
+/// refusal of unknown keys, and their lines.
+macro_rules! keys {
+    ($($(#[$meta:meta])* $name:ident: $type:ty,)*) => {
+        /// A Realm policy: the user's own rules, and what sessions get beyond their workspace.
+        #[derive(Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        #[schemars(rename = "Policy")]
+        struct Document {
+            #[serde(rename = "version")]
+            _version: Version,
+            $($(#[$meta])* $name: Option<$type>,)*
+            /// Additions for single workspaces, by path.
+            workspaces: Option<BTreeMap<HostPath, Section>>,
+        }
+
+        #[derive(Clone, Debug, Deserialize, JsonSchema)]
+        #[serde(rename_all = "camelCase", deny_unknown_fields)]
+        #[schemars(rename = "Workspace")]
+        struct Section {
+            $($(#[$meta])* $name: Option<$type>,)*
+        }
+
+        impl Document {
+            fn split(self) -> (Section, BTreeMap<HostPath, Section>) {
+                (Section { $($name: self.$name,)* }, self.workspaces.unwrap_or_default())
+            }
+        }
+    };
+}
+
+keys! {
+    /// If there are any, a workspace must lie in one of them.
+    workspace_roots: Vec<HostPath>,
+    /// How long a sandbox may take to start.
+    #[serde(default, deserialize_with = "present")]
+    startup_budget_ms: Milliseconds,
+    /// How long a session with nothing to do stays up.
+    #[serde(default, deserialize_with = "present")]
+    idle_stop_ms: Milliseconds,
+    /// How long a question waits before it counts as a no.
+    #[serde(default, deserialize_with = "present")]
+    approval_timeout_ms: Milliseconds,
+    /// File rules that no contract can loosen.
+    rules: RuleEntries,
+    /// Files that the built-in credential rule leaves alone.
+    credential_allow: Vec<Glob>,
+    /// A denied read of the first file gets the second. Both are relative to the workspace.
+    stand_ins: BTreeMap<RelativePath, RelativePath>,
+    /// Folders, files and sockets of the host that sessions see.
+    mounts: Vec<MountEntry>,
+    /// Added to every command's environment. Nothing is expanded.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    variables: Variables,
+    /// The hosts that sessions reach without asking.
+    egress_allow: Vec<HostPattern>,
+    #[serde(default, deserialize_with = "present")]
+    egress_proxy: Proxy,
+    /// The host's localhost ports that sessions reach.
+    host_ports: Vec<std::num::NonZeroU16>,
+    /// Keys that Realm adds to requests, and sessions never see.
+    credentials: Vec<Credential>,
+    limits: Limits,
+    /// New agent profiles, and additions to the built-in ones.
+    profiles: BTreeMap<Name, Profile>,
+}
+
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(rename = "Mount")]
+struct MountEntry {
+    path: HostPath,
+    #[serde(default)]
+    access: MountAccess,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum MountAccess {
+    #[default]
+    Read,
+    Write,
+}
+
+/// A section whose rules have been checked.
+#[derive(Clone, Debug)]
+pub(super) struct Keys {
+    section: Section,
+    rules: Vec<Rule>,
+}
+
+pub fn schema() -> schemars::Schema {
+    schemars::schema_for!(Document)
+}
+
+pub(super) fn parse(bytes: &[u8], home: &Path) -> Result<PolicyFile, ParseError> {
+    let (common, workspaces) = yaml::parse::<Document>(bytes)?.split();
+    let common = Keys::check(common)?;
+    let workspaces =
+        workspaces.into_iter().map(|(path, section)| Ok((path.expand(home), Keys::check(section)?)));
+    Ok(PolicyFile { home: home.into(), common, workspaces: workspaces.collect::<Result<_, _>>()? })
+}
+
+impl Keys {
+    fn check(mut section: Section) -> Result<Self, ParseError> {
+        Ok(Self { rules: section.rules.take().unwrap_or_default().validate()?, section })
+    }
+
+    /// Lists and maps add to what the policy has. Anything else replaces it.
+    pub(super) fn apply(&self, policy: &mut Policy, home: &Path) {
+        let Self { section: keys, rules } = self.clone();
+        for (written, time) in [
+            (keys.startup_budget_ms, &mut policy.startup_budget),
+            (keys.idle_stop_ms, &mut policy.idle_stop),
+            (keys.approval_timeout_ms, &mut policy.approval_timeout),
+        ] {
+            *time = written.map_or(*time, |Milliseconds(written)| written);
+        }
+        policy.workspace_roots.extend(keys.workspace_roots.iter().flatten().map(|root| root.expand(home)));
+        policy.rules.extend(rules);
+        policy.credential_allow.extend(keys.credential_allow.into_iter().flatten());
+        policy.stand_ins.extend(keys.stand_ins.into_iter().flatten());
+        policy.mounts.extend(keys.mounts.iter().flatten().map(|mount| Grant {
+            path: mount.path.expand(home).into(),
+            writable: mount.access == MountAccess::Write,
+        }));
+        policy.variables.overlay(&keys.variables.unwrap_or_default());
+        policy.network.allow.extend(keys.egress_allow.into_iter().flatten());
+        policy.network.proxy = keys.egress_proxy.or(policy.network.proxy.take());
+        policy.network.host_ports.extend(keys.host_ports.into_iter().flatten().map(u16::from));
+        policy.network.credentials.extend(keys.credentials.into_iter().flatten());
+        if let Some(limits) = keys.limits {
+            policy.limits = limits;
+        }
+        for (name, profile) in keys.profiles.into_iter().flatten() {
+            policy.profiles.entry(name).or_default().extend(profile);
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Agent profiles: the built-in ones, and the policy's.
+
+use std::borrow::Borrow;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use realm_proto::{Code, Error, printable};
+use realm_sandbox::Variables;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Name, Policy, RelativePath};
+use crate::egress::HostPattern;
+
+static BUILT_IN: LazyLock<BTreeMap<Name, Profile>> = LazyLock::new(|| {
+    realm_contract::yaml::parse(include_bytes!("profiles.yaml")).expect("the built-in profiles are valid")
+});
+
+/// What one agent needs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields, default)]
+pub struct Profile {
+    /// Programs that choose this profile, besides the one of its own name.
+    pub commands: Vec<String>,
+    /// Put before the arguments of those programs, to turn off the agent's own sandbox.
+    pub args: Vec<String>,
+    pub egress_allow: Vec<HostPattern>,
+    #[schemars(with = "BTreeMap<String, String>")]
+    pub variables: Variables,
+    /// What makes up a login, which all workspaces share.
+    pub login: Vec<Login>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Login {
+    /// Relative to the home. It holds JSON, or `NAME=value` lines if its name ends in `.env`.
+    pub file: RelativePath,
+    /// The only keys that are shared. `a/b` is the key `b` inside `a`.
+    pub keys: Vec<String>,
+}
+
+impl Profile {
+    pub(super) fn extend(&mut self, more: Self) {
+        self.commands.extend(more.commands);
+        self.args.extend(more.args);
+        self.egress_allow.extend(more.egress_allow);
+        self.variables.overlay(&more.variables);
+        self.login.extend(more.login);
+    }
+}
+
+impl Policy {
+    /// Its `commands` include its name.
+    pub fn profile(&self, name: &str) -> Result<Profile, Error> {
+        let parts: Vec<_> = [&*BUILT_IN, &self.profiles].iter().filter_map(|all| all.get(name)).collect();
+        if parts.is_empty() {
+            let known: BTreeSet<&str> =
+                BUILT_IN.keys().chain(self.profiles.keys()).map(Name::borrow).collect();
+            let known = Vec::from_iter(known).join(", ");
+            let fix = format!("use one of {known}, or add it under `profiles` in the policy");
+            return Err(Error::new(
+                Code::NotFound,
+                format!("there is no profile `{}`", printable(name)),
+                fix,
+            ));
+        }
+        let mut profile = Profile { commands: vec![name.into()], ..Profile::default() };
+        parts.into_iter().for_each(|part| profile.extend(part.clone()));
+        Ok(profile)
+    }
+
+    /// The profile that a program of this file name chooses. The policy's come first.
+    pub fn profile_of_program(&self, program: &str) -> Option<&str> {
+        self.profiles.iter().chain(&*BUILT_IN).find_map(|(name, profile)| {
+            let name: &str = name.borrow();
+            (name == program || profile.commands.iter().any(|command| command == program)).then_some(name)
+        })
+    }
+}

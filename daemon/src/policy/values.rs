@@ -1,0 +1,105 @@
+//! The policy's small values, each checked as it is read so that an error has its line.
+
+use std::borrow::Borrow;
+use std::ops::Deref;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+/// An absolute path, or one that starts with `~/`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct HostPath(String);
+
+impl HostPath {
+    pub fn expand(&self, home: &Path) -> PathBuf {
+        let path = Path::new(&self.0);
+        home.join(path.strip_prefix("~").unwrap_or(path))
+    }
+}
+
+impl TryFrom<String> for HostPath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        if text.contains(['*', '\0', '\n']) {
+            Err(format!("{text:?} is not one path, and patterns do not work here; list each path"))
+        } else if text.starts_with('/') || Path::new(&text).starts_with("~") {
+            Ok(Self(text))
+        } else {
+            Err(format!("{text:?} is not a full path; start it with `/` or `~/`"))
+        }
+    }
+}
+
+/// A relative path without `..`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct RelativePath(PathBuf);
+
+impl Deref for RelativePath {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for RelativePath {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let path: PathBuf = Path::new(&text).components().filter(|&part| part != Component::CurDir).collect();
+        let plain = path.components().all(|part| matches!(part, Component::Normal(_)));
+        if plain && path.file_name().is_some() && !path.starts_with("~") && !text.contains(['*', '\0']) {
+            Ok(Self(path))
+        } else {
+            Err(format!(
+                "{text:?} is not a plain relative path; name one file, without `*`, `..` or a leading `/` or `~`"
+            ))
+        }
+    }
+}
+
+/// Up to 24 lower-case letters, digits, `-` and `_`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub struct Name(String);
+
+impl Borrow<str> for Name {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let allowed = |c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '_');
+        if (1..=24).contains(&text.len()) && text.chars().all(allowed) {
+            Ok(Self(text))
+        } else {
+            Err(format!("{text:?} cannot name a profile; use up to 24 of a-z, 0-9, `-` and `_`"))
+        }
+    }
+}
+
+/// Milliseconds, from 1 up to a year.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(try_from = "u64")]
+pub struct Milliseconds(pub Duration);
+
+impl TryFrom<u64> for Milliseconds {
+    type Error = String;
+
+    fn try_from(count: u64) -> Result<Self, String> {
+        const YEAR: u64 = 365 * 24 * 60 * 60 * 1000;
+        match count {
+            1..=YEAR => Ok(Self(Duration::from_millis(count))),
+            _ => Err(format!("{count} ms is out of range; give from 1 to {YEAR}, which is a year")),
+        }
+    }
+}

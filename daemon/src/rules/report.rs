@@ -1,0 +1,160 @@
+//! The `contract.*` methods.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::host::pending::git;
+use realm_contract::{GuardKind, Kind, Rule, Ruling, overrides};
+use realm_proto::api::{
+    Axes, AxisVerdict, CheckParams, CheckResults, ContractReport, ContractStatus, PathVerdicts, RuleReport,
+    WorkspaceParams,
+};
+use realm_proto::{Access, Code, Dirs, Error, Layer, bytes, printable};
+use rustix::fs::{FileType, Mode, OFlags};
+
+use super::contract::{self, FOLDERS, NAMES};
+use super::{InForce, Reading};
+use crate::host::shown;
+use crate::host::survey::{self, Survey, Trail};
+use crate::workspace;
+
+/// A longer credential file is not compared with git's index.
+const MAX_COMPARED_BYTES: usize = 1 << 20;
+
+/// Judges each path as it is spelled and where it really leads. The stricter verdict stands.
+pub fn check(dirs: &Dirs, params: &CheckParams) -> Result<CheckResults, Error> {
+    let workspace = workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref())?;
+    let paths: Vec<PathBuf> = match &params.paths_base64 {
+        Some(encoded) => encoded
+            .iter()
+            .map(|path| bytes::join_path("paths", None, Some(path)))
+            .collect::<Result<_, _>>()?,
+        None => params.paths.iter().map(PathBuf::from).collect(),
+    };
+    let rules = InForce::load(dirs, &workspace)?;
+    let index = LazyLock::new(|| git::Index::read(&git::dir_of(&workspace)?));
+    let mut survey = Survey::default();
+    let judge = |given: &PathBuf| {
+        let path = workspace.join(given);
+        let trail = survey.follow(&path);
+        let mut is_tracked = || {
+            let content = survey.read(&trail, MAX_COMPARED_BYTES).ok()?;
+            let relative = trail.real.strip_prefix(&workspace).ok()?;
+            Some(index.as_ref()?.holds(relative.as_os_str().as_bytes(), &content))
+        };
+        let names = [survey::lexical(&path), trail.real.clone()];
+        let judgements = names.iter().filter_map(|name| name.strip_prefix(&workspace).ok()).map(|relative| {
+            let judgement = rules.evaluator().judge(relative.as_os_str().as_bytes(), kind(given, &trail));
+            let is_credential = judgement.ruling(Access::Read).guard == Some(GuardKind::Credential);
+            if is_credential && is_tracked() == Some(true) { judgement.without_secret() } else { judgement }
+        });
+        let judgements: Vec<_> = judgements.collect();
+        let [read, write, execute] = Access::AXES.map(|access| {
+            judgements
+                .iter()
+                .map(|judgement| judgement.ruling(access))
+                .reduce(Ruling::stricter)
+                .map(axis_verdict)
+        });
+        let (path, path_base64) = bytes::split_path(given);
+        let exists = trail.found.is_ok() || names[0].exists();
+        PathVerdicts { path, path_base64, exists, read, write, execute }
+    };
+    Ok(CheckResults { results: paths.iter().map(judge).collect() })
+}
+
+fn kind(given: &Path, trail: &Trail) -> Kind {
+    let spelled_as_one = trail.found.is_err() && given.as_os_str().as_bytes().ends_with(b"/");
+    if trail.is(FileType::Directory) || spelled_as_one { Kind::Directory } else { Kind::File }
+}
+
+fn axis_verdict(ruling: Ruling<'_>) -> AxisVerdict {
+    let Ruling { verdict, layer, rule, reason, .. } = ruling;
+    AxisVerdict { verdict, layer, rule: rule.map(Into::into), reason: reason.map(Into::into) }
+}
+
+/// An invalid contract is a result. An invalid policy is an error.
+pub fn show(dirs: &Dirs, params: &WorkspaceParams) -> Result<ContractReport, Error> {
+    let workspace = workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref())?;
+    let found = contract::search(&mut Survey::default(), dirs, &workspace).found;
+    let mut report = ContractReport {
+        status: ContractStatus::Absent,
+        path: found.as_ref().map(|found| found.path.to_string_lossy().into_owned()),
+        error: None,
+        defaults: None,
+        rules: Vec::new(),
+        warnings: Vec::new(),
+    };
+    if let Some(Err(error)) = found.map(|found| found.contract) {
+        return Ok(ContractReport {
+            status: ContractStatus::Invalid,
+            error: Some(error.to_string()),
+            ..report
+        });
+    }
+    let InForce { sources, contract_path, notices, .. } = Reading::take(dirs, &workspace).rules?;
+    if contract_path.is_some() {
+        let realm_contract::Defaults { read, write, execute } = sources.contract.defaults;
+        report.status = ContractStatus::Loaded;
+        report.defaults = Some(Axes { read: Some(read), write: Some(write), execute: Some(execute) });
+    }
+    report.warnings = notices;
+    for (layer, rules) in [(Layer::Contract, &sources.contract.rules), (Layer::Policy, &sources.policy_rules)]
+    {
+        report.rules.extend(rules.iter().map(|rule| rule_report(layer, rule)));
+        report.warnings.extend(overrides(rules).iter().map(|found| {
+            let [allow, deny] = [found.allow, found.deny]
+                .map(|rule| format!("`{}` (line {})", printable(rule.glob.as_str()), rule.line));
+            let access = found.access;
+            format!(
+                "in the {layer}, the {access} allow of {allow} overrides the deny of {deny} where both match"
+            )
+        }));
+    }
+    Ok(report)
+}
+
+fn rule_report(layer: Layer, rule: &Rule) -> RuleReport {
+    RuleReport {
+        layer,
+        line: rule.line,
+        glob: rule.glob.to_string(),
+        axes: Axes { read: rule.read, write: rule.write, execute: rule.execute },
+        owner: rule.owner.map(|owner| format!("{owner:?}").to_lowercase()),
+        reason: rule.reason.clone(),
+    }
+}
+
+/// Writes the starter, unless the workspace has a contract of its own.
+pub fn init(dirs: &Dirs, params: &WorkspaceParams) -> Result<ContractReport, Error> {
+    let workspace = workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref())?;
+    let policy = crate::policy::load(dirs)?.map(|file| file.for_workspace(&workspace));
+    workspace::admit(dirs, &policy.unwrap_or_default(), &workspace)?;
+    let found = contract::search(&mut Survey::default(), dirs, &workspace).found;
+    if let Some(own) = found.filter(|found| found.path.starts_with(&workspace)) {
+        let cause = format!("{} exists already", shown(&own.path));
+        return Err(Error::new(Code::WriteConflict, cause, "edit it, or remove it first"));
+    }
+    let folder = workspace.join(FOLDERS[0]);
+    write_starter(&folder).map_err(|error| {
+        let cause = format!("cannot write {}: {error}", shown(&folder.join(NAMES[0])));
+        Error::new(Code::WriteConflict, cause, "make `.realm` a real folder that you can write to")
+    })?;
+    show(dirs, params)
+}
+
+/// A cloned repository's `.realm` could be a link to anywhere, so none is followed.
+fn write_starter(folder: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).create(folder)?;
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+    let folder = rustix::fs::open(folder, flags, Mode::empty())?;
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::openat(&folder, NAMES[0], flags, Mode::from(0o644))?);
+    file.write_all(realm_contract::STARTER.as_bytes()).inspect_err(|_| {
+        // Half a starter would be an invalid contract.
+        let _ = rustix::fs::unlinkat(&folder, NAMES[0], rustix::fs::AtFlags::empty());
+    })
+}

@@ -1,0 +1,117 @@
+//! Following the rules as they are saved.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use realm_proto::{Dirs, Error};
+use tokio::sync::Notify;
+
+use super::{InForce, Reading};
+use crate::host::survey::Survey;
+use crate::host::watch;
+
+/// Some editors move a file away and then write its successor. For this long, a contract or policy
+/// that has gone is expected back, and its rules stay.
+const GRACE: Duration = Duration::from_millis(600);
+
+type Outcome = Result<Arc<InForce>, Error>;
+
+/// The rules of one workspace.
+pub struct Source {
+    dirs: Arc<Dirs>,
+    workspace: PathBuf,
+    state: Mutex<Option<State>>,
+    /// Rung when there is a new survey to watch.
+    surveyed: Notify,
+}
+
+struct State {
+    outcome: Outcome,
+    files: Vec<PathBuf>,
+    survey: Arc<Survey>,
+    /// Set while one of `files` is gone.
+    grace_ends: Option<Instant>,
+    /// Whether [`Source::changed`] has yet to tell of `outcome`.
+    is_news: bool,
+}
+
+impl Source {
+    /// `workspace` is a real path.
+    pub fn new(dirs: Arc<Dirs>, workspace: impl Into<PathBuf>) -> Self {
+        Self { dirs, workspace: workspace.into(), state: Mutex::default(), surveyed: Notify::new() }
+    }
+
+    /// The same `Arc` for as long as the rules are the same. Unless a file has changed, this costs
+    /// a `stat` of each name that they depend on.
+    pub fn current(&self) -> Outcome {
+        let mut state = self.state.lock().unwrap();
+        if let Some(state) = state.as_ref().filter(|state| state.is_fresh()) {
+            return state.outcome.clone();
+        }
+        let Reading { rules, files, survey } = Reading::take(&self.dirs, &self.workspace);
+        let (outcome, survey) = (rules.map(Arc::new), Arc::new(survey));
+        self.surveyed.notify_one();
+        let Some(state) = state.as_mut() else {
+            return state
+                .insert(State { outcome, files, survey, grace_ends: None, is_news: false })
+                .outcome
+                .clone();
+        };
+        state.survey = survey;
+        let now = Instant::now();
+        let one_is_gone = state.files.iter().any(|file| !files.contains(file));
+        if !one_is_gone || *state.grace_ends.get_or_insert(now + GRACE) <= now {
+            (state.files, state.grace_ends) = (files, None);
+            if state.outcome != outcome {
+                (state.outcome, state.is_news) = (outcome, true);
+            }
+        }
+        state.outcome.clone()
+    }
+
+    /// For a command that is about to start: [`Self::current`], once a file that has just gone has
+    /// come back or stayed away.
+    pub async fn settled(&self) -> Outcome {
+        loop {
+            let outcome = self.current();
+            if self.state.lock().unwrap().as_ref().is_none_or(|state| state.grace_ends.is_none()) {
+                return outcome;
+            }
+            tokio::time::sleep(GRACE / 20).await;
+        }
+    }
+
+    /// Returns when [`Self::current`] has something new. It may be cancelled.
+    pub async fn changed(&self) {
+        loop {
+            let _ = self.current();
+            let (survey, grace_ends) = {
+                let mut state = self.state.lock().unwrap();
+                let state = state.as_mut().expect("`current` has read the rules");
+                if std::mem::take(&mut state.is_news) {
+                    return;
+                }
+                (state.survey.clone(), state.grace_ends)
+            };
+            let grace_left = grace_ends.map(|end| end.saturating_duration_since(Instant::now()));
+            tokio::select! {
+                () = watch::change_in(&survey) => {}
+                () = self.replaced(&survey) => {}
+                () = tokio::time::sleep(grace_left.unwrap_or_default()), if grace_left.is_some() => {}
+            }
+        }
+    }
+
+    async fn replaced(&self, survey: &Arc<Survey>) {
+        while self.state.lock().unwrap().as_ref().is_some_and(|state| Arc::ptr_eq(&state.survey, survey)) {
+            self.surveyed.notified().await;
+        }
+    }
+}
+
+impl State {
+    fn is_fresh(&self) -> bool {
+        self.grace_ends.is_none() && !self.survey.was_hasty() && !self.survey.has_changed()
+    }
+}
