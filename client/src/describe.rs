@@ -184,6 +184,9 @@ fn happened(what: &Happened) -> (anstyle::Style, String) {
             };
             (style, format!("answer {approval_id}: {} {} {answer}, by {by}", about.access, subject(about)))
         }
+        Happened::Revoked { grant_id, subject: about } => {
+            (PLAIN, format!("revoked {grant_id}: {} {}", about.access, subject(about)))
+        }
         Happened::Lock { path } => (PLAIN, format!("locked {path}")),
         Happened::Unlock { path } => (PLAIN, format!("unlocked {path}")),
         Happened::FileWritten { path, sha256 } => (PLAIN, format!("wrote {path} (sha256 {sha256})")),

@@ -36,7 +36,7 @@ pub fn attach(target: &Target, wanted: Option<u64>, format: Format) -> Result<u8
     let snapshot = daemon.call::<method::SessionAttach>(&host)?;
     if let (Some(process), Some(terminal)) = (process, terminal) {
         let (link, attached) = take_terminal(&mut daemon, &process, Some(terminal.size()))?;
-        let watch = Watch::command(daemon, attached).as_host(host);
+        let watch = Watch::command(daemon, attached, false).as_host(host);
         return Foreground::new(link, Signals::catch()?, Some(terminal), Some(watch)).attend(format);
     }
     foreground::follow(
@@ -78,6 +78,7 @@ fn take_terminal(daemon: &mut Connection, process: &Process, size: Option<Size>)
         session_id: process.session_id.clone(),
         process_id: Some(process.process_id),
         terminal: size,
+        approver: false,
         descriptors: Some(Descriptors { protocol: PROTOCOL, streams: Vec::new() }),
     };
     daemon.send::<method::ProcessAttach>(&params, &[far_end.as_fd()])?;

@@ -78,6 +78,7 @@ fn attended(mut daemon: Connection, mut params: SpawnParams, format: Format) -> 
     descriptors.insert(0, far_end.as_fd());
     params.descriptors = Some(Descriptors { protocol: PROTOCOL, streams: names });
     params.terminal = terminal.as_ref().map(Terminal::size);
+    params.approver = terminal.as_ref().is_some_and(Terminal::is_foreground);
 
     let signals = Signals::catch()?;
     daemon.send::<method::ProcessSpawn>(&params, &descriptors)?;
@@ -88,7 +89,7 @@ fn attended(mut daemon: Connection, mut params: SpawnParams, format: Format) -> 
     let watch = match daemon.reply::<method::ProcessSpawn>() {
         Ok(spawned) => {
             spawned.notices.iter().for_each(output::say);
-            terminal.is_some().then(|| Watch::command(daemon, spawned))
+            terminal.is_some().then(|| Watch::command(daemon, spawned, params.approver))
         }
         // The command may have started before the daemon died. The link will tell.
         Err(failure) if failure.kind == Kind::Disconnected => None,

@@ -45,8 +45,13 @@ impl Watch {
         }
     }
 
-    pub fn command(daemon: Connection, command: Spawned) -> Self {
-        Self { process_id: Some(command.process_id), ..Self::sessions(daemon, Some(command.session_id)) }
+    /// `is_approver` says that the request which started the command has subscribed already.
+    pub fn command(daemon: Connection, command: Spawned, is_approver: bool) -> Self {
+        Self {
+            process_id: Some(command.process_id),
+            subscribed: is_approver.then_some(true),
+            ..Self::sessions(daemon, Some(command.session_id))
+        }
     }
 
     /// Attaches as this host to each new daemon.
