@@ -60,6 +60,10 @@ impl Host {
 }
 
 impl HostPattern {
+    pub(super) fn is_localhost(&self) -> bool {
+        self.host.is_localhost() && !self.wildcard
+    }
+
     pub(super) fn allows(&self, target: &Target) -> bool {
         self.covers(target) && (self.port.is_some() || matches!(target.port, HTTPS_PORT | HTTP_PORT))
     }

@@ -1,0 +1,159 @@
+//! Getting a secret from its file or command, neither of which the session may have a say in.
+
+use std::path::{Component, Path, PathBuf};
+use std::process::Stdio;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use std::{env, fs, io};
+
+use realm_proto::Dirs;
+use tokio::io::{AsyncRead, AsyncReadExt};
+use tokio::process::Command;
+use tokio::sync::Mutex;
+
+use crate::egress::Failure;
+use crate::egress::settings::{Source, expand};
+
+const MAX_BYTES: u64 = 64 << 10;
+/// Leaves time to unlock a password manager.
+const TIMEOUT: Duration = Duration::from_secs(60);
+const OUTPUT_KEPT_FOR: Duration = Duration::from_secs(300);
+const MAX_LINKS: u8 = 40;
+/// The daemon's own `PATH` is that of whichever client started it, and can lead into a workspace.
+const PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
+/// What password managers need to find their agent and to prompt.
+const INHERITED: [&str; 7] =
+    ["DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "LANG", "USER", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"];
+
+pub struct Vault {
+    source: Source,
+    dirs: Arc<Dirs>,
+    workspace: PathBuf,
+    /// A command's last output. Held while fetching, so that many requests cause one prompt.
+    kept: Mutex<Option<(Instant, String)>>,
+}
+
+impl Vault {
+    pub fn new(source: Source, dirs: Arc<Dirs>, workspace: &Path) -> Self {
+        Self { source, dirs, workspace: workspace.into(), kept: Mutex::default() }
+    }
+
+    pub async fn secret(&self) -> Result<String, Failure> {
+        let mut kept = self.kept.lock().await;
+        if let Some((_, secret)) = kept.as_ref().filter(|(at, _)| at.elapsed() < OUTPUT_KEPT_FOR) {
+            return Ok(secret.clone());
+        }
+        let fetched = tokio::time::timeout(TIMEOUT, self.fetch()).await.unwrap_or_else(|late| Err(late.into()));
+        let secret = fetched.and_then(|bytes| first_line(&bytes)).map_err(|error| {
+            let source = match &self.source {
+                Source::File(file) => format!("file {file}"),
+                Source::Command(argv) => format!("command {}", argv[0]),
+            };
+            let fix = "mend that entry of `credentials` in the policy";
+            Failure::new(format!("The credential's {source} gave no secret: {error}."), fix)
+        })?;
+        *kept = matches!(self.source, Source::Command(_)).then(|| (Instant::now(), secret.clone()));
+        Ok(secret)
+    }
+
+    /// For a secret that the upstream has turned down.
+    pub async fn forget(&self) {
+        *self.kept.lock().await = None;
+    }
+
+    async fn fetch(&self) -> io::Result<Vec<u8>> {
+        let home = &self.dirs.home;
+        let (files, state, workspace) = (self.source.files(home), self.dirs.state.clone(), self.workspace.clone());
+        tokio::task::spawn_blocking(move || {
+            let writable = [workspace, state.canonicalize()?];
+            match files.iter().find(|file| passes_through(file, &writable, MAX_LINKS)) {
+                Some(file) => Err(io::Error::other(format!("the session could change {}", file.display()))),
+                None => Ok(()),
+            }
+        })
+        .await??;
+        match &self.source {
+            Source::File(file) => read_bounded(tokio::fs::File::open(expand(file, home)).await?).await,
+            Source::Command(argv) => run(argv, home).await,
+        }
+    }
+}
+
+/// Whether the way to `path`, with every link on it, enters one of `folders`.
+fn passes_through(path: &Path, folders: &[PathBuf], links_left: u8) -> bool {
+    let mut real = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        let next = real.join(component);
+        let leads_in = |target| links_left == 0 || passes_through(&real.join(target), folders, links_left - 1);
+        if folders.contains(&next) || fs::read_link(&next).is_ok_and(leads_in) {
+            return true;
+        }
+        real = next.canonicalize().unwrap_or(next);
+    }
+    false
+}
+
+async fn run(argv: &[String], home: &Path) -> io::Result<Vec<u8>> {
+    let mut command = Command::new(expand(&argv[0], home));
+    command.args(argv[1..].iter().map(|word| expand(word, home))).current_dir("/").kill_on_drop(true);
+    command.env_clear().env("PATH", PATH).env("HOME", home);
+    command.envs(INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?))));
+    // Its complaints could quote the secret.
+    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?;
+    let output = read_bounded(child.stdout.take().expect("it is piped")).await?;
+    let status = child.wait().await?;
+    status.success().then_some(output).ok_or_else(|| io::Error::other(format!("it ended with {status}")))
+}
+
+async fn read_bounded(input: impl AsyncRead + Unpin) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    if input.take(MAX_BYTES + 1).read_to_end(&mut bytes).await? as u64 > MAX_BYTES {
+        return Err(io::Error::other("it is over the limit of 64 KiB"));
+    }
+    Ok(bytes)
+}
+
+fn first_line(bytes: &[u8]) -> io::Result<String> {
+    let text = String::from_utf8_lossy(bytes);
+    match text.trim_start_matches('\u{feff}').lines().map(str::trim).find(|line| !line.is_empty()) {
+        None => Err(io::Error::other("it is empty")),
+        Some(line) if line.bytes().all(|byte| matches!(byte, b' '..=b'~')) => Ok(line.into()),
+        Some(_) => Err(io::Error::other("its first line is not printable ASCII")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_secret_is_read_as_people_save_it() {
+        for saved in ["k-1", "k-1\n", "\u{feff}k-1\r\n", "\n  k-1 \nlogin: me\n"] {
+            assert_eq!(first_line(saved.as_bytes()).unwrap(), "k-1");
+        }
+        for (saved, cause) in [(&b" \n"[..], "empty"), (b"\xff\xfek\0", "ASCII"), (b"k\r1", "ASCII")] {
+            assert!(first_line(saved).unwrap_err().to_string().contains(cause));
+        }
+    }
+
+    #[test]
+    fn a_link_in_the_workspace_is_found_even_if_it_leads_out_again() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        ["project", "keys"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
+        for (target, link) in [("../keys", "project/out"), ("project/out", "via"), ("keys", "direct"), ("loop", "loop")] {
+            symlink(target, root.join(link)).unwrap();
+        }
+        for (path, passes) in
+            [("keys/k", false), ("direct/k", false), ("via/k", true), ("direct/../project/k", true), ("loop", true)]
+        {
+            assert_eq!(passes_through(&root.join(path), &[root.join("project")], MAX_LINKS), passes, "{path}");
+        }
+    }
+}
