@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -57,8 +58,12 @@ impl<'a> Network<'a> {
     /// There, `names` lead to the remote side, and the one trusted authority is that of [`Self::tls`].
     pub fn new(world: &'a World, names: &[&str]) -> Self {
         let etc = world.scratch.join("etc");
-        world.write(etc.join("hosts"), format!("127.0.0.1 localhost\n{} {}\n", Self::REMOTE, names.join(" ")));
-        world.write(etc.join("resolv.conf"), format!("nameserver {}\noptions attempts:1 timeout:1\n", Self::REMOTE));
+        world
+            .write(etc.join("hosts"), format!("127.0.0.1 localhost\n{} {}\n", Self::REMOTE, names.join(" ")));
+        world.write(
+            etc.join("resolv.conf"),
+            format!("nameserver {}\noptions attempts:1 timeout:1\n", Self::REMOTE),
+        );
         world.write(etc.join("nsswitch.conf"), "passwd: files\ngroup: files\nhosts: files dns\n");
         world.host(&format!(
             "cd ../etc; mkdir -p ssl/certs; {NEW_CERTIFICATE} -subj /CN=Lab -keyout ca.key -out ca.pem
@@ -121,7 +126,9 @@ impl<'a> Network<'a> {
         ));
         let chain = vec![CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).unwrap();
-        Arc::new(ServerConfig::builder().with_no_client_auth().with_single_cert(chain, key).unwrap())
+        let config = ServerConfig::builder_with_provider(ring::default_provider().into())
+            .with_safe_default_protocol_versions();
+        Arc::new(config.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap())
     }
 
     fn bound(&self, side: Side, kind: &str, port: u16) -> OwnedFd {
@@ -134,7 +141,9 @@ impl<'a> Network<'a> {
     fn socket(&self, side: Side, kind: &str) -> OwnedFd {
         let (ours, theirs) = UnixStream::pair().unwrap();
         let mut maker = self.command(side, "python3");
-        assert!(maker.args(["-Sc", SEND_SOCKET, kind]).stdin(OwnedFd::from(theirs)).status().unwrap().success());
+        assert!(
+            maker.args(["-Sc", SEND_SOCKET, kind]).stdin(OwnedFd::from(theirs)).status().unwrap().success()
+        );
         realm_proto::socket::receive(ours.as_fd(), &mut [0]).unwrap().1.remove(0)
     }
 }

@@ -24,7 +24,10 @@ pub struct Request {
 
 impl Server {
     /// Gives each connection to `serve`, on a thread of its own.
-    pub fn tcp(listener: TcpListener, serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static) -> Self {
+    pub fn tcp(
+        listener: TcpListener,
+        serve: impl Fn(TcpStream) -> io::Result<()> + Send + Sync + 'static,
+    ) -> Self {
         let (accepting, serve) = (listener.try_clone().unwrap(), Arc::new(serve));
         let server = Self { listener, connections: Arc::default(), requests: Arc::default() };
         let connections = server.connections.clone();
@@ -72,7 +75,9 @@ impl Server {
 
     /// More headers can follow `status`, each after a `\r\n`.
     pub fn reply(client: &mut dyn Write, status: &str, body: &str) -> io::Result<()> {
-        client.write_all(format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes())
+        client.write_all(
+            format!("HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n{body}", body.len()).as_bytes(),
+        )
     }
 
     pub fn connections(&self) -> usize {

@@ -23,10 +23,16 @@ pub struct Dialer<'a> {
 
 impl Dialer<'_> {
     /// Connects to one of the target's addresses that `vet` lets through.
-    pub async fn dial(&self, target: &Target, vet: impl Fn(IpAddr) -> Result<(), Failure>) -> Result<TcpStream, Failure> {
+    pub async fn dial(
+        &self,
+        target: &Target,
+        vet: impl Fn(IpAddr) -> Result<(), Failure>,
+    ) -> Result<TcpStream, Failure> {
         let attempt = async {
             match self.proxy_for(target) {
-                Some(proxy) => tunnel::open(self.direct(&proxy.address, |_| Ok(())).await?, proxy, target).await,
+                Some(proxy) => {
+                    tunnel::open(self.direct(&proxy.address, |_| Ok(())).await?, proxy, target).await
+                }
                 None => self.direct(target, vet).await,
             }
         };
@@ -43,15 +49,23 @@ impl Dialer<'_> {
         self.proxy.filter(|proxy| !proxy.except.iter().any(|pattern| pattern.covers(target)) && !is_near())
     }
 
-    async fn direct(&self, target: &Target, vet: impl Fn(IpAddr) -> Result<(), Failure>) -> Result<TcpStream, Failure> {
+    async fn direct(
+        &self,
+        target: &Target,
+        vet: impl Fn(IpAddr) -> Result<(), Failure>,
+    ) -> Result<TcpStream, Failure> {
         let mut addresses = match &target.host {
             host if host.is_localhost() => vec![Ipv4Addr::LOCALHOST.into(), Ipv6Addr::LOCALHOST.into()],
-            Host::Name(name) => self.resolver.resolve(name).await.map_err(|error| unreachable(target, error))?,
+            Host::Name(name) => {
+                self.resolver.resolve(name).await.map_err(|error| unreachable(target, error))?
+            }
             Host::Address(address) => vec![*address],
         };
         // The families take turns, so that a broken one costs one head start and not many.
         let (v4, v6): (Vec<_>, Vec<_>) = addresses.iter().copied().partition(IpAddr::is_ipv4);
-        addresses.sort_by_key(|address| v4.iter().position(|a| a == address).or(v6.iter().position(|a| a == address)));
+        addresses.sort_by_key(|address| {
+            v4.iter().position(|a| a == address).or(v6.iter().position(|a| a == address))
+        });
         let mut refusal = None;
         let mut vetted = addresses
             .into_iter()

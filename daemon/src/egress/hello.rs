@@ -26,7 +26,8 @@ pub async fn read(client: &mut (impl AsyncRead + Unpin), port: u16, taken: &mut 
     // Servers overlook odd versions and some records before the hello, so on their port any record
     // counts. Elsewhere such bytes are more likely another protocol's length field.
     let is_record = fill(client, taken, 1).await && (20..=23).contains(&taken[0]);
-    if !is_record || port != HTTPS_PORT && !(fill(client, taken, 3).await && matches!(taken[1..], [3, 1..=4])) {
+    if !is_record || port != HTTPS_PORT && !(fill(client, taken, 3).await && matches!(taken[1..], [3, 1..=4]))
+    {
         return Opening::Other;
     }
     let names = read_message(client, taken).await.and_then(|message| server_names(&message));
@@ -104,6 +105,7 @@ mod tests {
     use proptest::prelude::*;
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
+    use tokio_rustls::rustls::crypto::ring;
     use tokio_rustls::rustls::server::Acceptor;
     use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore};
 
@@ -111,7 +113,11 @@ mod tests {
 
     /// One record, as rustls writes it.
     fn real_hello(name: &str) -> Vec<u8> {
-        let config = ClientConfig::builder().with_root_certificates(RootCertStore::empty()).with_no_client_auth();
+        let config = ClientConfig::builder_with_provider(ring::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_root_certificates(RootCertStore::empty())
+            .with_no_client_auth();
         let mut bytes = Vec::new();
         let name = name.to_owned().try_into().unwrap();
         ClientConnection::new(Arc::new(config), name).unwrap().write_tls(&mut bytes).unwrap();

@@ -23,7 +23,10 @@ pub struct Published {
     _accepting: JoinSet<()>,
 }
 
-pub fn publish<F>(port: u16, connect_inside: impl Fn(u16) -> F + Send + Sync + 'static) -> Result<Published, Error>
+pub fn publish<F>(
+    port: u16,
+    connect_inside: impl Fn(u16) -> F + Send + Sync + 'static,
+) -> Result<Published, Error>
 where
     F: Future<Output = Result<OwnedFd, Error>> + Send + 'static,
 {
@@ -73,7 +76,9 @@ where
 
 fn explain(port: u16, error: io::Error) -> Error {
     let fix = match error.kind() {
-        io::ErrorKind::AddrInUse => format!("stop what uses it (`ss -ltnp sport = {port}` shows that), or use another port"),
+        io::ErrorKind::AddrInUse => {
+            format!("stop what uses it (`ss -ltnp sport = {port}` shows that), or use another port")
+        }
         _ => "use another port, from 1024 up".into(),
     };
     Error::new(Code::RuntimeUnavailable, format!("cannot publish port {port} on the host: {error}"), fix)

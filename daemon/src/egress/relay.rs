@@ -116,7 +116,8 @@ mod tests {
     async fn slow_readers_get_their_own_bytes_and_can_answer_after_the_end() {
         let transfer = async |seed: usize| {
             let (mut client, mut server) = relayed().await;
-            let sent: Vec<u8> = (0..251).map(|index| (index * seed) as u8).collect::<Vec<_>>().repeat(100_000);
+            let sent: Vec<u8> =
+                (0..251).map(|index| (index * seed) as u8).collect::<Vec<_>>().repeat(100_000);
             let send = async {
                 client.write_all(&sent).await.unwrap();
                 client.shutdown().await.unwrap();

@@ -74,13 +74,21 @@ impl Session {
             return;
         }
         let routes = credential::routes(settings, &self.dirs, &self.workspace);
-        let mut variables: BTreeMap<_, _> = routes.iter().flat_map(|(&port, route)| route.variables(port)).collect();
+        let mut variables: BTreeMap<_, _> =
+            routes.iter().flat_map(|(&port, route)| route.variables(port)).collect();
         // A company's proxy often signs with the company's own authority.
-        if let Some(bundle) = CA_BUNDLES.iter().find(|path| settings.proxy.is_some() && Path::new(path).exists()) {
+        if let Some(bundle) =
+            CA_BUNDLES.iter().find(|path| settings.proxy.is_some() && Path::new(path).exists())
+        {
             variables.extend(CA_VARIABLES.map(|name| (name.into(), bundle.to_string())));
         }
         let variables = variables.try_into().expect("the policy's parser has checked the names");
-        *config = Arc::new(Config { settings: settings.clone(), profile_hosts: profile_hosts.into(), routes, variables });
+        *config = Arc::new(Config {
+            settings: settings.clone(),
+            profile_hosts: profile_hosts.into(),
+            routes,
+            variables,
+        });
     }
 
     fn config(&self) -> Arc<Config> {
@@ -102,7 +110,8 @@ impl Session {
             parsed => parsed,
         };
         let hosts = Arc::new(hosts.iter().map(parse).collect::<Result<_, String>>().map_err(|cause| {
-            let fix = "give `--allow-host` as HOST[:PORT]; the policy's `hostPorts` opens the host's loopback";
+            let fix =
+                "give `--allow-host` as HOST[:PORT]; the policy's `hostPorts` opens the host's loopback";
             Error::new(Code::SchemaInvalid, cause, fix)
         })?);
         let mut permits = self.permits.lock().unwrap();
@@ -130,7 +139,12 @@ impl Session {
     }
 
     /// Serves a connection that was allowed, to its end. `refused` runs before the program can tell.
-    pub async fn relay<F: Future<Output = ()>>(&self, question: Question, socket: OwnedFd, refused: impl Fn(Denial) -> F) {
+    pub async fn relay<F: Future<Output = ()>>(
+        &self,
+        question: Question,
+        socket: OwnedFd,
+        refused: impl Fn(Denial) -> F,
+    ) {
         let (Some(target), Ok(mut inside)) = (target_of(&question), relay::adopt(socket)) else { return };
         let report = |target, failure| refused(denial(&question, target, failure));
         let outcome = match self.connections.try_acquire() {
@@ -152,9 +166,12 @@ impl Session {
 
     async fn carry(&self, inside: &mut TcpStream, target: &Target) -> Result<(), Failure> {
         let is_loopback = target.host.is_localhost();
-        let vet = |address| if is_loopback { self.vet_loopback(target.port) } else { self.vet(address, target.port) };
+        let vet = |address| {
+            if is_loopback { self.vet_loopback(target.port) } else { self.vet(address, target.port) }
+        };
         let mut outside = self.dial(target, vet).await?;
-        let ((mut from_inside, to_inside), (from_outside, mut to_outside)) = (inside.split(), outside.split());
+        let ((mut from_inside, to_inside), (from_outside, mut to_outside)) =
+            (inside.split(), outside.split());
         // The server is heard from the start, since in some protocols it speaks first.
         let inward = async { relay::one_way(from_outside, to_inside).await.map_err(|_| None) };
         let outward = async {
@@ -171,7 +188,11 @@ impl Session {
         refusal.map_or(Ok(()), Err)
     }
 
-    pub(super) async fn dial(&self, target: &Target, vet: impl Fn(IpAddr) -> Result<(), Failure>) -> Result<TcpStream, Failure> {
+    pub(super) async fn dial(
+        &self,
+        target: &Target,
+        vet: impl Fn(IpAddr) -> Result<(), Failure>,
+    ) -> Result<TcpStream, Failure> {
         let config = self.config();
         let dialer = Dialer { resolver: &self.resolver, proxy: config.settings.proxy.as_ref() };
         // Boxed, so that its state does not weigh on the connection for life.
@@ -234,7 +255,10 @@ fn check_opening(opening: Opening, target: &Target) -> Result<(), Failure> {
 }
 
 fn too_many() -> Failure {
-    Failure::new(format!("The session has its limit of {MAX_CONNECTIONS} connections open."), "close some first")
+    Failure::new(
+        format!("The session has its limit of {MAX_CONNECTIONS} connections open."),
+        "close some first",
+    )
 }
 
 fn denial(question: &Question, target: Target, failure: Failure) -> Denial {
@@ -254,4 +278,3 @@ fn denial(question: &Question, target: Target, failure: Failure) -> Denial {
         count: 1,
     }
 }
-

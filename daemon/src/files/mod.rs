@@ -1,6 +1,112 @@
-//! The file API.
+//! The file API: an editor's reads and writes, under the rules that bind the session's commands.
 
-pub(crate) fn hex(digest: ring::digest::Digest) -> String {
+mod judge;
+mod place;
+mod write;
+
+use std::path::{Path, PathBuf};
+
+use realm_proto::api::{Entries, Entry, EntryKind, FileContent, PathParams, Subject};
+use realm_proto::{Access as Axis, Code, Denial, Error, bytes};
+use realm_sandbox::wire::Question;
+use ring::digest::{Digest, SHA256, digest};
+use rustix::fs::{AtFlags, Dir, FileType, OFlags};
+
+use self::place::Place;
+pub use self::write::write;
+use crate::rules::InForce;
+
+/// Even if JSON escapes every byte, such a file fits one message.
+const MAX_FILE_BYTES: usize = 10 << 20;
+const MAX_ENTRIES: usize = 500_000;
+
+/// What one request may do.
+#[derive(Clone, Copy)]
+pub struct Access<'a> {
+    pub workspace: &'a Path,
+    pub rules: &'a InForce,
+    /// The other session, if any, whose lock covers a real path.
+    pub lock_holder: &'a dyn Fn(&Path) -> Option<String>,
+    pub approved: &'a [Subject],
+}
+
+#[derive(Debug)]
+pub enum Refusal {
+    Error(Error),
+    /// A rule or a lock refused, which is to be recorded.
+    Denied(Box<Denial>, Error),
+    /// The request can be made again with the question's subject approved.
+    Ask(Box<Question>, Error),
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}
+
+pub fn read(access: Access<'_>, params: &PathParams) -> Result<FileContent, Refusal> {
+    let place = Place::of(access.workspace, params)?;
+    let file = place.open_file()?.ok_or_else(|| place.explain(rustix::io::Errno::NOENT))?;
+    let content = file.content();
+    judge::permit(access, &place, Axis::Read, || judge::is_in_index(access, &place, &content))?;
+    let content = content?;
+    let sha256 = sha256(&content);
+    Ok(match String::from_utf8(content) {
+        Ok(text) => FileContent { content: Some(text), content_base64: None, sha256 },
+        Err(raw) => {
+            FileContent { content: None, content_base64: Some(bytes::encode(raw.as_bytes())), sha256 }
+        }
+    })
+}
+
+/// No rule hides a name, here as in the sandbox. Without a path, this lists the workspace.
+pub fn list(access: Access<'_>, params: &PathParams) -> Result<Entries, Refusal> {
+    let path = params.path.as_deref().unwrap_or(".");
+    let place = Place::find(access.workspace, Some(path), params.path_base64.as_deref())?;
+    let folder =
+        place.open(&place.real, OFlags::RDONLY | OFlags::DIRECTORY).map_err(|error| place.explain(error))?;
+    let mut entries = Vec::new();
+    for found in Dir::read_from(&folder).map_err(|error| place.explain(error))? {
+        let found = found.map_err(|error| place.explain(error))?;
+        if matches!(found.file_name().to_bytes(), b"." | b"..") {
+            continue;
+        }
+        if entries.len() == MAX_ENTRIES {
+            let cause = format!("{place} has over {MAX_ENTRIES} entries");
+            return Err(Error::new(Code::LimitExceeded, cause, "list it with a command").into());
+        }
+        let kind = match found.file_type() {
+            FileType::Unknown => rustix::fs::statat(&folder, found.file_name(), AtFlags::SYMLINK_NOFOLLOW)
+                .map_or(FileType::Unknown, |stat| FileType::from_raw_mode(stat.st_mode)),
+            known => known,
+        };
+        let (name, name_base64) = bytes::split(found.file_name().to_bytes());
+        entries.push(Entry { name, name_base64, kind: entry_kind(kind) });
+    }
+    entries.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+    Ok(Entries { entries })
+}
+
+/// Where a path in the workspace leads on the host, whether or not anything is there.
+pub fn real_path(access: Access<'_>, params: &PathParams) -> Result<PathBuf, Refusal> {
+    Ok(Place::of(access.workspace, params)?.on_host())
+}
+
+fn entry_kind(kind: FileType) -> EntryKind {
+    match kind {
+        FileType::RegularFile => EntryKind::File,
+        FileType::Directory => EntryKind::Directory,
+        FileType::Symlink => EntryKind::Symlink,
+        _ => EntryKind::Other,
+    }
+}
+
+fn sha256(content: &[u8]) -> String {
+    hex(digest(&SHA256, content))
+}
+
+pub(crate) fn hex(digest: Digest) -> String {
     let digits = digest.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
     digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }

@@ -14,6 +14,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
+use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
@@ -25,8 +26,16 @@ use crate::egress::{Credential, Failure, Session};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// These describe one connection (RFC 9110, section 7.6.1), and not the message.
-const HOP_HEADERS: [&str; 8] =
-    ["connection", "expect", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "upgrade"];
+const HOP_HEADERS: [&str; 8] = [
+    "connection",
+    "expect",
+    "keep-alive",
+    "proxy-authorization",
+    "proxy-connection",
+    "te",
+    "trailer",
+    "upgrade",
+];
 
 type Reply = Response<Either<Masked, Full<Bytes>>>;
 
@@ -37,7 +46,12 @@ struct Upstream {
 }
 
 /// Serves one connection to the route at `port`.
-pub async fn serve<F: Future<Output = ()>>(session: &Session, port: u16, inside: TcpStream, report: impl Fn(Target, Failure) -> F) {
+pub async fn serve<F: Future<Output = ()>>(
+    session: &Session,
+    port: u16,
+    inside: TcpStream,
+    report: impl Fn(Target, Failure) -> F,
+) {
     let idle = Mutex::new(None);
     let answer = |request: Request<Incoming>| async {
         let Some(route) = session.route(port) else {
@@ -61,10 +75,14 @@ pub async fn serve<F: Future<Output = ()>>(session: &Session, port: u16, inside:
 
 fn check(request: &Request<Incoming>, credential: &Credential) -> Result<(), Failure> {
     let (method, path) = (request.method(), request.uri().path());
-    if ["TRACE", "TRACK", Method::CONNECT.as_str()].iter().any(|name| name.eq_ignore_ascii_case(method.as_str())) {
+    if ["TRACE", "TRACK", Method::CONNECT.as_str()]
+        .iter()
+        .any(|name| name.eq_ignore_ascii_case(method.as_str()))
+    {
         return Err(Failure::new(format!("{method} is not sent with a credential."), "use another method"));
     }
-    let is_below = path.strip_prefix(&credential.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    let is_below =
+        path.strip_prefix(&credential.path).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
     let climbs = || percent_decode(path).split(|byte| b"/\\;".contains(byte)).any(|segment| segment == b"..");
     if !is_below || !credential.path.is_empty() && climbs() {
         let reason = format!("The credential is for paths below {}/ only.", credential.path);
@@ -108,7 +126,8 @@ fn address_to_upstream(request: &mut Request<Incoming>, credential: &Credential,
     let mut headers = end_to_end(request.headers(), |value| (!is_placeholder(value)).then(|| value.clone()));
     let Target { host, port } = &credential.upstream;
     let host = if *port == HTTPS_PORT { host.to_string() } else { format!("{host}:{port}") };
-    let value = |text: String| HeaderValue::try_from(text).expect("its parts were checked when they were read");
+    let value =
+        |text: String| HeaderValue::try_from(text).expect("its parts were checked when they were read");
     headers.insert(header::HOST, value(host));
     // An echo of the secret could not be seen in a compressed reply.
     headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
@@ -142,7 +161,8 @@ async fn secure(stream: TcpStream, target: &Target) -> Result<SendRequest<Incomi
         let fix = "if it has a private authority, add that to the host's certificates and restart the daemon";
         Failure::new(format!("TLS with {target} failed: {error}."), fix)
     })?;
-    let (sender, connection) = handshake(TokioIo::new(stream)).await.map_err(|error| failed(target, error))?;
+    let (sender, connection) =
+        handshake(TokioIo::new(stream)).await.map_err(|error| failed(target, error))?;
     tokio::spawn(connection);
     Ok(sender)
 }
@@ -150,7 +170,10 @@ async fn secure(stream: TcpStream, target: &Target) -> Result<SendRequest<Incomi
 fn trusting_the_host() -> TlsConnector {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    Arc::new(ClientConfig::builder().with_root_certificates(roots).with_no_client_auth()).into()
+    let config = ClientConfig::builder_with_provider(ring::default_provider().into())
+        .with_safe_default_protocol_versions()
+        .expect("ring has ciphers for them");
+    Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
 }
 
 fn failed(target: &Target, error: impl Display) -> Failure {

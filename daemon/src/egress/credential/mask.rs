@@ -49,7 +49,10 @@ impl Body for Masked {
     type Data = Bytes;
     type Error = hyper::Error;
 
-    fn poll_frame(mut self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
+    fn poll_frame(
+        mut self: Pin<&mut Self>,
+        cx: &mut Context<'_>,
+    ) -> Poll<Option<hyper::Result<Frame<Bytes>>>> {
         loop {
             let bytes = match ready!(Pin::new(&mut self.body).poll_frame(cx)).transpose()? {
                 Some(frame) => frame.data_ref().map(|piece| self.mask.next(piece)).unwrap_or_default(),

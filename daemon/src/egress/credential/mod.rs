@@ -27,11 +27,13 @@ pub struct Route {
 /// A route's port comes from its variable's name, so that a command's base URL outlasts restarts
 /// of the daemon and edits of the policy. Of two entries for one variable, the later wins.
 pub fn routes(settings: &Settings, dirs: &Arc<Dirs>, workspace: &Path) -> BTreeMap<u16, Arc<Route>> {
-    let by_name: BTreeMap<_, _> = settings.credentials.iter().map(|entry| (&entry.base_url_variable, entry)).collect();
+    let by_name: BTreeMap<_, _> =
+        settings.credentials.iter().map(|entry| (&entry.base_url_variable, entry)).collect();
     let mut routes = BTreeMap::new();
     for (name, credential) in by_name {
         let hash = digest(&SHA256, name.as_bytes());
-        let wanted = FIRST_PORT + u16::from_be_bytes([hash.as_ref()[0], hash.as_ref()[1]]) % (u16::MAX - FIRST_PORT);
+        let wanted =
+            FIRST_PORT + u16::from_be_bytes([hash.as_ref()[0], hash.as_ref()[1]]) % (u16::MAX - FIRST_PORT);
         let is_free = |port: &u16| !routes.contains_key(port) && !settings.host_ports.contains(port);
         if let Some(port) = (1..=wanted).rev().find(is_free) {
             let vault = Vault::new(credential.source.clone(), dirs.clone(), workspace);

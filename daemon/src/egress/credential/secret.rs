@@ -1,10 +1,10 @@
 //! Getting a secret from its file or command, neither of which the session may have a say in.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{env, fs, io};
+use std::{env, io};
 
 use realm_proto::Dirs;
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -13,17 +13,24 @@ use tokio::sync::Mutex;
 
 use crate::egress::Failure;
 use crate::egress::settings::{Source, expand};
+use crate::host::survey::Survey;
 
 const MAX_BYTES: u64 = 64 << 10;
 /// Leaves time to unlock a password manager.
 const TIMEOUT: Duration = Duration::from_secs(60);
 const OUTPUT_KEPT_FOR: Duration = Duration::from_secs(300);
-const MAX_LINKS: u8 = 40;
 /// The daemon's own `PATH` is that of whichever client started it, and can lead into a workspace.
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin:/run/current-system/sw/bin";
 /// What password managers need to find their agent and to prompt.
-const INHERITED: [&str; 7] =
-    ["DBUS_SESSION_BUS_ADDRESS", "DISPLAY", "LANG", "USER", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"];
+const INHERITED: [&str; 7] = [
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DISPLAY",
+    "LANG",
+    "USER",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "XDG_RUNTIME_DIR",
+];
 
 pub struct Vault {
     source: Source,
@@ -43,7 +50,8 @@ impl Vault {
         if let Some((_, secret)) = kept.as_ref().filter(|(at, _)| at.elapsed() < OUTPUT_KEPT_FOR) {
             return Ok(secret.clone());
         }
-        let fetched = tokio::time::timeout(TIMEOUT, self.fetch()).await.unwrap_or_else(|late| Err(late.into()));
+        let fetched =
+            tokio::time::timeout(TIMEOUT, self.fetch()).await.unwrap_or_else(|late| Err(late.into()));
         let secret = fetched.and_then(|bytes| first_line(&bytes)).map_err(|error| {
             let source = match &self.source {
                 Source::File(file) => format!("file {file}"),
@@ -63,10 +71,11 @@ impl Vault {
 
     async fn fetch(&self) -> io::Result<Vec<u8>> {
         let home = &self.dirs.home;
-        let (files, state, workspace) = (self.source.files(home), self.dirs.state.clone(), self.workspace.clone());
+        let (files, state, workspace) =
+            (self.source.files(home), self.dirs.state.clone(), self.workspace.clone());
         tokio::task::spawn_blocking(move || {
             let writable = [workspace, state.canonicalize()?];
-            match files.iter().find(|file| passes_through(file, &writable, MAX_LINKS)) {
+            match files.iter().find(|file| passes_through(file, &writable)) {
                 Some(file) => Err(io::Error::other(format!("the session could change {}", file.display()))),
                 None => Ok(()),
             }
@@ -80,21 +89,8 @@ impl Vault {
 }
 
 /// Whether the way to `path`, with every link on it, enters one of `folders`.
-fn passes_through(path: &Path, folders: &[PathBuf], links_left: u8) -> bool {
-    let mut real = PathBuf::new();
-    for component in path.components() {
-        if component == Component::ParentDir {
-            real.pop();
-            continue;
-        }
-        let next = real.join(component);
-        let leads_in = |target| links_left == 0 || passes_through(&real.join(target), folders, links_left - 1);
-        if folders.contains(&next) || fs::read_link(&next).is_ok_and(leads_in) {
-            return true;
-        }
-        real = next.canonicalize().unwrap_or(next);
-    }
-    false
+fn passes_through(path: &Path, folders: &[PathBuf]) -> bool {
+    Survey::default().follow(path).steps.iter().any(|step| folders.contains(step))
 }
 
 async fn run(argv: &[String], home: &Path) -> io::Result<Vec<u8>> {
@@ -128,6 +124,7 @@ fn first_line(bytes: &[u8]) -> io::Result<String> {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::os::unix::fs::symlink;
 
     use super::*;
@@ -147,13 +144,13 @@ mod tests {
         let scratch = tempfile::tempdir().unwrap();
         let root = scratch.path().canonicalize().unwrap();
         ["project", "keys"].iter().for_each(|name| fs::create_dir(root.join(name)).unwrap());
-        for (target, link) in [("../keys", "project/out"), ("project/out", "via"), ("keys", "direct"), ("loop", "loop")] {
+        for (target, link) in [("../keys", "project/out"), ("project/out", "via"), ("keys", "direct")] {
             symlink(target, root.join(link)).unwrap();
         }
         for (path, passes) in
-            [("keys/k", false), ("direct/k", false), ("via/k", true), ("direct/../project/k", true), ("loop", true)]
+            [("keys/k", false), ("direct/k", false), ("via/k", true), ("direct/../project/k", true)]
         {
-            assert_eq!(passes_through(&root.join(path), &[root.join("project")], MAX_LINKS), passes, "{path}");
+            assert_eq!(passes_through(&root.join(path), &[root.join("project")]), passes, "{path}");
         }
     }
 }

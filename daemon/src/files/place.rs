@@ -1,0 +1,136 @@
+//! From a request's path to a file in the workspace.
+//!
+//! Links are read first, to learn the real name. That name is then opened with no link allowed, so
+//! whatever a session swaps in between, the file that is opened has the name that is judged.
+
+use std::fmt;
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use realm_proto::api::PathParams;
+use realm_proto::{Code, Error, bytes};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::io::Errno;
+
+use super::MAX_FILE_BYTES;
+use crate::host::shown;
+use crate::host::survey::{self, Survey};
+
+const PATH_MAX: usize = 4096;
+
+pub struct Place<'a> {
+    workspace: &'a Path,
+    given: PathBuf,
+    /// Relative to the workspace, with no link in it.
+    pub real: PathBuf,
+    /// The path as it reads, if that too is in the workspace.
+    pub spelled: Option<PathBuf>,
+}
+
+/// A regular file, held but not opened for reading.
+pub struct Held<'a> {
+    place: &'a Place<'a>,
+    handle: File,
+    pub metadata: Metadata,
+}
+
+impl<'a> Place<'a> {
+    pub fn of(workspace: &'a Path, params: &PathParams) -> Result<Self, Error> {
+        Self::find(workspace, params.path.as_deref(), params.path_base64.as_deref())
+    }
+
+    pub fn find(workspace: &'a Path, text: Option<&str>, base64: Option<&str>) -> Result<Self, Error> {
+        let given = bytes::join_path("path", text, base64)?;
+        if given.as_os_str().len() >= PATH_MAX || given.as_os_str().as_bytes().contains(&0) {
+            let cause = format!("the path holds a NUL, or is over the limit of {} bytes", PATH_MAX - 1);
+            return Err(Error::new(Code::SchemaInvalid, cause, "give a path that Linux allows"));
+        }
+        let path = workspace.join(&given);
+        let inside = |path: PathBuf| path.strip_prefix(workspace).ok().map(Path::to_owned);
+        let real = inside(Survey::default().follow(&path).real).ok_or_else(|| {
+            let cause = format!("`{}` leads out of the workspace {}", shown(&given), shown(workspace));
+            Error::new(Code::PathEscape, cause, "give a path inside it")
+        })?;
+        Ok(Self { workspace, given, real, spelled: inside(survey::lexical(&path)) })
+    }
+
+    pub fn on_host(&self) -> PathBuf {
+        self.workspace.iter().chain(&self.real).collect()
+    }
+
+    /// Opens a real name in the workspace.
+    pub fn open(&self, name: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
+        openat2(
+            CWD,
+            self.workspace.join(name),
+            flags | OFlags::CLOEXEC,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        )
+    }
+
+    /// None if nothing is there. A FIFO or a device is never opened, which could block or act.
+    pub fn open_file(&self) -> Result<Option<Held<'_>>, Error> {
+        let not_a_file = || {
+            Error::new(
+                Code::SchemaInvalid,
+                format!("{self} is not a regular file"),
+                "give the path of a file",
+            )
+        };
+        if self.given.as_os_str().as_bytes().ends_with(b"/") {
+            return Err(not_a_file());
+        }
+        let handle = match self.open(&self.real, OFlags::PATH) {
+            Err(Errno::NOENT) => return Ok(None),
+            handle => File::from(handle.map_err(|error| self.explain(error))?),
+        };
+        let metadata = handle.metadata().map_err(|error| self.explain(error))?;
+        if metadata.is_file() { Ok(Some(Held { place: self, handle, metadata })) } else { Err(not_a_file()) }
+    }
+
+    pub fn explain(&self, error: impl Into<io::Error>) -> Error {
+        let error = error.into();
+        let (code, fix) = match Errno::from_io_error(&error) {
+            Some(Errno::NOENT | Errno::NOTDIR | Errno::NAMETOOLONG) => (Code::NotFound, "check the path"),
+            Some(Errno::LOOP) => {
+                (Code::PathEscape, "a link on the way loops or has just changed, so check it")
+            }
+            Some(Errno::ACCESS | Errno::PERM | Errno::ROFS) => {
+                (Code::PolicyDenied, "check its owner and mode on the host")
+            }
+            Some(Errno::NOSPC | Errno::DQUOT) => (Code::LimitExceeded, "make room on the disk"),
+            _ => (Code::RuntimeUnavailable, "try again"),
+        };
+        Error::new(code, format!("cannot use {self}: {error}"), fix)
+    }
+
+    pub fn check_size(&self, size: u64) -> Result<(), Error> {
+        if size > MAX_FILE_BYTES as u64 {
+            let cause = format!("{self} is over the file API's limit of {} MiB", MAX_FILE_BYTES >> 20);
+            return Err(Error::new(Code::LimitExceeded, cause, "use a command for it"));
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Place<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}`", shown(&self.given))
+    }
+}
+
+impl Held<'_> {
+    pub fn content(&self) -> Result<Vec<u8>, Error> {
+        self.place.check_size(self.metadata.len())?;
+        let mut content = Vec::with_capacity(self.metadata.len() as usize);
+        File::open(format!("/proc/self/fd/{}", self.handle.as_raw_fd()))
+            .and_then(|file| file.take(MAX_FILE_BYTES as u64 + 1).read_to_end(&mut content))
+            .map_err(|error| self.place.explain(error))?;
+        self.place.check_size(content.len() as u64)?;
+        Ok(content)
+    }
+}
