@@ -193,6 +193,7 @@ fn happened(what: &Happened) -> (anstyle::Style, String) {
         Happened::Rules { contract } => {
             (PLAIN, format!("rules changed (contract: {})", contract.as_deref().unwrap_or("none")))
         }
+        Happened::Notice { text } => (WARY, text.clone()),
         Happened::Dropped { count } => (WARY, format!("{count} events were lost")),
     }
 }

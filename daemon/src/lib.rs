@@ -1,15 +1,79 @@
 //! `realmd`: it decides and records.
 
+mod api;
+mod approvals;
 pub mod audit;
 pub mod doctor;
 pub mod egress;
+mod events;
 pub mod files;
 pub mod host;
+mod lifecycle;
+mod locks;
 pub mod policy;
+mod processes;
 pub mod rules;
+mod runtime;
+mod server;
 pub mod service;
+mod socket;
+mod store;
 pub mod workspace;
 
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::FAILURE
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use realm_proto::api::DoctorParams;
+use realm_proto::{Dirs, Error, printable};
+
+use crate::service::Mode;
+
+const USAGE: &str = "\
+realmd is Realm's daemon. realmctl starts it when it is needed.
+
+Usage:
+  realmd               Serve in the foreground, or as a systemd service
+  realmd --on-demand   Serve detached, and log to the state directory
+  realmd doctor [DIR]  Print the doctor's checks as JSON
+  realmd --version";
+
+pub fn main() -> ExitCode {
+    let arguments: Vec<_> =
+        std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
+    let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        // ["keeper"] => return realm_sandbox::keeper_main(),
+        // ["init", ..] => return realm_sandbox::init_main(),
+        // ["probe", ..] => return realm_sandbox::kernel::probe_main(),
+        [] => service::serve(Mode::Foreground),
+        ["--on-demand"] => service::serve(Mode::OnDemand),
+        ["doctor"] => print_checks(None),
+        ["doctor", directory] => print_checks(Some(directory)),
+        ["--version" | "-V"] => print(&format!("realmd {}", realm_proto::VERSION)),
+        ["--help" | "-h"] => print(USAGE),
+        _ => {
+            let _ = writeln!(io::stderr(), "{USAGE}");
+            return ExitCode::from(2);
+        }
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let _ = writeln!(io::stderr(), "{}", printable(&error.to_string()));
+    ExitCode::FAILURE
+}
+
+fn print_checks(directory: Option<&str>) -> Result<(), Error> {
+    let checks =
+        doctor::run(&Dirs::from_environment()?, &DoctorParams { directory: directory.map(Into::into) });
+    print(&serde_json::json!(checks).to_string())
+}
+
+fn print(line: &str) -> Result<(), Error> {
+    writeln!(io::stdout(), "{line}").map_err(service::failed("write its output"))
+}
+
+/// Runs what may be slow away from the one thread that serves everyone.
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await {
+        Ok(done) => done,
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
+    }
 }

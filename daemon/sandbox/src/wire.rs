@@ -29,7 +29,13 @@ pub enum Request {
     Build {
         spec: Box<Spec>,
         rules: Box<Rules>,
+        /// Kept for whichever daemon sends [`Request::Recall`].
+        memo: serde_json::Value,
+        /// The commands' soft limit on open files. `None` is no limit.
+        open_files: Option<u64>,
     },
+    /// Gets [`Reply::Memo`].
+    Recall,
     SetRules(Box<Rules>),
     /// Replaces the list of what other sessions have locked.
     SetLocks(Vec<ForeignLock>),

@@ -1,6 +1,11 @@
 //! A session's resource limits, which a systemd scope applies.
 
+use std::fs;
+use std::process::{Command, Stdio};
+
 use realm_contract::yaml::present;
+use realm_proto::{Code, Error};
+use rustix::process::Pid;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -28,6 +33,56 @@ impl Limits {
         let cpu = self.cpu.map(|Cpu(percent)| format!("CPUQuota={percent}%"));
         memory.into_iter().flatten().chain(processes).chain(cpu).collect()
     }
+
+    /// A command that runs this program in a scope of its own, with an empty environment, once its
+    /// arguments are added. None if nothing is limited.
+    pub fn scope(&self, session_id: &str) -> Option<Command> {
+        let properties = Some(self.properties()).filter(|properties| !properties.is_empty())?;
+        let mut command = Command::new("systemd-run");
+        // The user's own PATH may lead into a workspace.
+        command.env_clear().env("PATH", "/usr/bin:/bin:/run/current-system/sw/bin").stderr(Stdio::piped());
+        let to_find_systemd = ["XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS"];
+        command.envs(to_find_systemd.into_iter().filter_map(|name| Some((name, std::env::var_os(name)?))));
+        command.args(["--user", "--scope", "--quiet", "--collect"]);
+        command.arg(format!("--description=Realm session {session_id}"));
+        command.args(properties.iter().map(|property| format!("--property={property}")));
+        command.args(["--", "env", "-i", &format!("/proc/{}/exe", std::process::id())]);
+        Some(command)
+    }
+
+    /// systemd ignores a limit whose controller the user does not have, so the kernel is asked.
+    pub fn verify(&self, pid: Pid) -> Result<(), Error> {
+        let wanted = [
+            ("memory", self.memory.is_some()),
+            ("pids", self.processes.is_some()),
+            ("cpu", self.cpu.is_some()),
+        ];
+        for (controller, _) in wanted.into_iter().filter(|(_, is_wanted)| *is_wanted) {
+            let groups = fs::read_to_string(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+            let group = groups.lines().find_map(|line| line.strip_prefix("0::"));
+            let limit = group
+                .and_then(|group| fs::read_to_string(format!("/sys/fs/cgroup{group}/{controller}.max")).ok());
+            if limit.is_none_or(|limit| limit.starts_with("max")) {
+                return Err(Error::new(
+                    Code::RuntimeUnavailable,
+                    format!(
+                        "the policy's `limits` cannot be applied: systemd has no `{controller}` controller for you"
+                    ),
+                    "give user@.service `Delegate=cpu memory pids` on cgroup v2, or remove that limit",
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// For when [`Limits::scope`] has failed.
+pub fn no_scope(complaint: impl std::fmt::Display) -> Error {
+    Error::new(
+        Code::RuntimeUnavailable,
+        format!("the policy's `limits` cannot be applied: systemd-run failed ({complaint})"),
+        "log in so that `systemctl --user status` works, or remove `limits`",
+    )
 }
 
 /// In bytes.

@@ -80,6 +80,10 @@ pub enum Happened {
     Rules {
         contract: Option<String>,
     },
+    /// Something that the user was told about the sandbox, such as what was left out of it.
+    Notice {
+        text: String,
+    },
     /// Events that were lost while nobody took them.
     Dropped {
         count: u64,

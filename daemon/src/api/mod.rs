@@ -1,0 +1,171 @@
+//! The methods of the API, and the parts of the daemon that they share.
+
+mod discover;
+mod files;
+mod processes;
+mod sessions;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use jsonrpsee_core::server::RpcModule;
+use jsonrpsee_types::ErrorObjectOwned;
+use realm_proto::api::{self, Empty, Happened, Method, method};
+use realm_proto::{Dirs, Error};
+use tokio::sync::Notify;
+use tokio::task::JoinSet;
+
+use crate::approvals::Approvals;
+use crate::events::Events;
+use crate::lifecycle::{Lifecycle, check_id};
+use crate::locks::Locks;
+use crate::runtime::Keepers;
+use crate::server::{Call, ClientId, Failure, Server, named};
+use crate::service::failed;
+use crate::{audit, blocking, doctor, rules};
+
+/// How long a request waits for a keeper that it can do without.
+const CATCH_UP_BOUND: Duration = Duration::from_secs(3);
+
+pub struct Daemon {
+    dirs: Arc<Dirs>,
+    events: Arc<Events>,
+    locks: Arc<Locks>,
+    approvals: Arc<Approvals>,
+    lifecycle: Arc<Lifecycle<Keepers>>,
+    stop: Notify,
+}
+
+struct Table(RpcModule<Daemon>);
+
+impl Table {
+    fn add<M: Method, F, E>(&mut self, _: M, handler: fn(Arc<Daemon>, M::Params, Arc<Call>) -> F)
+    where
+        F: Future<Output = Result<M::Result, E>> + Send + 'static,
+        E: Into<Failure> + 'static,
+    {
+        let added = self.0.register_async_method(M::NAME, move |params, daemon, mut extensions| async move {
+            let call = extensions.remove().expect("the server passes one with each request");
+            handler(daemon, named(&params)?, call).await.map_err(|error| ErrorObjectOwned::from(error.into()))
+        });
+        added.expect("each method is added once");
+    }
+}
+
+fn add_daemon_methods(table: &mut Table) {
+    table.add(method::DaemonInfo, |_, _, _| async {
+        let (version, protocol) = (realm_proto::VERSION.into(), realm_proto::PROTOCOL);
+        Ok::<_, Error>(api::Info { version, protocol, pid: std::process::id() })
+    });
+    table.add(method::DaemonStop, Daemon::stop);
+    table.add(method::RpcDiscover, |_, _, _| async { Ok::<_, Error>(discover::document()) });
+    table.add(method::DoctorRun, |it, params, _| {
+        blocking(move || Ok::<_, Error>(doctor::run(&it.dirs, &params)))
+    });
+    table.add(method::ContractCheck, |it, params, _| blocking(move || rules::check(&it.dirs, &params)));
+    table.add(method::ContractShow, |it, params, _| blocking(move || rules::show(&it.dirs, &params)));
+    table.add(method::ContractInit, |it, params, _| blocking(move || rules::init(&it.dirs, &params)));
+    table.add(method::AuditRead, |it, params, _| async move {
+        it.catch_up(&params.session_id).await?;
+        blocking(move || audit::read(&it.dirs, &params)).await
+    });
+    table.add(method::AuditVerify, |it, params, _| async move {
+        it.catch_up(&params.session_id).await?;
+        blocking(move || audit::verify(&it.dirs, &params.session_id)).await
+    });
+    table.add(method::EventsSubscribe, |it, params, call| async move {
+        params.session_id.as_deref().map(check_id).transpose()?;
+        it.events.subscribe(&call.client, params.session_id, params.approver);
+        Ok::<_, Error>(Empty {})
+    });
+    table.add(method::ApprovalList, |it, params, _| async move {
+        it.list_approvals(params.session_id.as_deref())
+    });
+    table.add(method::ApprovalAnswer, |it, params, _| async move {
+        it.approvals.answer(params).map(|()| Empty {})
+    });
+    table.add(method::ApprovalRevoke, |it, params, _| async move { it.revoke(&params.grant_id) });
+}
+
+impl Daemon {
+    pub fn open(dirs: Arc<Dirs>) -> Result<Arc<Self>, Error> {
+        let (events, locks) = (Arc::<Events>::default(), Arc::<Locks>::default());
+        let approvals = Arc::new(Approvals::new(&dirs, events.clone()));
+        let keepers = Keepers::new(dirs.clone(), approvals.clone(), locks.clone());
+        let keepers = keepers.map_err(failed("look for running sandboxes"))?;
+        let lifecycle = Lifecycle::open(keepers, dirs.clone(), events.clone(), locks.clone());
+        let lifecycle = lifecycle.map_err(failed(format_args!("read {:?}", dirs.sessions())))?;
+        lifecycle.runtime.discard_unclaimed();
+        Ok(Arc::new(Self { dirs, events, locks, approvals, lifecycle, stop: Notify::new() }))
+    }
+
+    pub fn server(self: &Arc<Self>) -> Arc<Server> {
+        let mut table = Table(RpcModule::from_arc(self.clone()));
+        for add in [add_daemon_methods, sessions::add_methods, processes::add_methods, files::add_methods] {
+            add(&mut table);
+        }
+        let daemon = self.clone();
+        Arc::new(Server { methods: table.0.into(), forget: Box::new(move |client| daemon.forget(client)) })
+    }
+
+    fn forget(&self, client: ClientId) {
+        self.lifecycle.detach_client(client);
+        if self.events.unsubscribe(client) {
+            self.approvals.close_unattended();
+        }
+    }
+
+    /// The daemon leaves even if a session overruns: the next one resumes that teardown.
+    async fn stop(self: Arc<Self>, params: api::StopParams, call: Arc<Call>) -> Result<Empty, Error> {
+        self.lifecycle.close();
+        let stopped = if params.keep_sessions { Ok(()) } else { self.lifecycle.stop_all().await };
+        call.after_reply(async move { self.stop.notify_one() });
+        stopped.map(|()| Empty {})
+    }
+
+    pub async fn stop_requested(&self) {
+        self.stop.notified().await;
+    }
+
+    /// Takes in what the keepers have sent so far, and leaves them running.
+    pub async fn let_go(&self) {
+        self.lifecycle.close();
+        let sandboxes =
+            self.lifecycle.sessions().into_iter().filter_map(|one| self.lifecycle.sandbox(&one.id));
+        sandboxes
+            .map(|sandbox| async move { sandbox.let_go().await })
+            .collect::<JoinSet<_>>()
+            .join_all()
+            .await;
+    }
+
+    /// Has a session's events so far written down, and returns its commands. One that is not live,
+    /// or does not answer in time, has none.
+    async fn catch_up(&self, session_id: &str) -> Result<Vec<api::Process>, Error> {
+        check_id(session_id)?;
+        let commands = tokio::time::timeout(CATCH_UP_BOUND, async {
+            let sandbox = self.lifecycle.live(session_id).await.ok()?;
+            Some(sandbox.probe().await.ok()?.into_iter().map(|running| sandbox.describe(running)).collect())
+        });
+        Ok(commands.await.ok().flatten().unwrap_or_default())
+    }
+
+    fn list_approvals(&self, session_id: Option<&str>) -> Result<api::Approvals, Error> {
+        let grants = match session_id.map(|id| self.lifecycle.find(id)).transpose()? {
+            None => self.approvals.grants.list(None)?,
+            Some(Some(session)) => self.approvals.grants.list(Some(&session.workspace))?,
+            Some(None) => Vec::new(),
+        };
+        Ok(api::Approvals { approvals: self.approvals.list(session_id), grants })
+    }
+
+    fn revoke(&self, grant_id: &str) -> Result<Empty, Error> {
+        let grant = self.approvals.grants.revoke(grant_id)?;
+        for session in self.lifecycle.sessions() {
+            if session.workspace.to_string_lossy() == grant.workspace {
+                session.note(Happened::Revoked { grant_id: grant_id.into(), subject: grant.subject.clone() });
+            }
+        }
+        Ok(Empty {})
+    }
+}

@@ -1,0 +1,275 @@
+//! The `process` methods.
+
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use realm_proto::api::{self, Descriptors, Empty, RunResult, Spawned, Stream, Whereabouts, method};
+use realm_proto::bytes::{self, Raw};
+use realm_proto::link::{Exit, Size};
+use realm_proto::{Code, Error, PROTOCOL};
+use rustix::fs::FileType;
+use tokio::task::JoinSet;
+
+use super::{Daemon, Table};
+use crate::processes::{Input, Output, Plumbing};
+use crate::runtime::{Launch, Sandbox};
+use crate::server::{Call, Failure};
+use crate::service::failed;
+
+/// Above what the kernel takes for an exec.
+const MAX_ARGV_BYTES: usize = 8 << 20;
+const DETACHED_SIZE: Size = Size { rows: 24, columns: 80 };
+
+pub(super) fn add_methods(table: &mut Table) {
+    table.add(method::ProcessRun, Daemon::run);
+    table.add(method::ProcessSpawn, Daemon::spawn);
+    table.add(method::ProcessAttach, Daemon::attach);
+    table.add(method::ProcessWrite, Daemon::write);
+    table.add(
+        method::ProcessResize,
+        |it, api::ResizeParams { session_id, process_id, rows, columns }, _| async move {
+            it.lifecycle
+                .live(&session_id)
+                .await?
+                .input(process_id)?
+                .resize(Size { rows, columns })
+                .map(|()| Empty {})
+        },
+    );
+    table.add(
+        method::ProcessSignal,
+        |it, api::SignalParams { session_id, process_id, signal }, _| async move {
+            if !(1..=64).contains(&signal) {
+                return Err(invalid(format!("{signal} is not a signal"), "give its number, from 1 to 64"));
+            }
+            it.lifecycle.live(&session_id).await?.signal(process_id, signal).await.map(|()| Empty {})
+        },
+    );
+    table.add(method::ProcessWait, |it, params, call| async move {
+        let sandbox = it.lifecycle.live(&params.session_id).await?;
+        call.client.while_here(sandbox.wait(params.process_id)).await?
+    });
+    table.add(method::ProcessList, |it, params, _| it.list_processes(params.session_id));
+}
+
+impl Daemon {
+    async fn run(self: Arc<Self>, params: api::RunParams, call: Arc<Call>) -> Result<RunResult, Failure> {
+        let argv = argv(params.argv, params.argv_base64)?;
+        let stdin = optional("stdin", params.stdin, params.stdin_base64)?.unwrap_or_default();
+        let sandbox = self.lifecycle.live(&params.session_id).await?;
+        let cwd = cwd(&sandbox, None, optional("cwd", params.cwd, params.cwd_base64)?)?;
+        let Plumbing { input, output, descriptors, streams } =
+            Plumbing::pipes().map_err(failed("make pipes"))?;
+        let launch =
+            Launch { argv, cwd, timeout_ms: params.timeout_ms, descriptors, streams, ..Launch::default() };
+        match sandbox.spawn(launch).await {
+            Err(error) if error.code == Code::NotFound => return Ok(not_found(&error)),
+            started => started?,
+        };
+        let exchange = async {
+            tokio::select! {
+                biased;
+                // A command need not read its input.
+                _ = async { (input.write(&stdin, true).await, std::future::pending::<()>().await) } => unreachable!(),
+                result = output.collect() => result,
+            }
+        };
+        let result = call.client.while_here(exchange).await?;
+        if result.exit.timed_out {
+            let cause = format!(
+                "the command ran for over {} ms and was ended",
+                params.timeout_ms.unwrap_or_default()
+            );
+            return Err(Failure::with_result(
+                Error::new(Code::ToolTimeout, cause, "raise `timeoutMs`"),
+                &result,
+            ));
+        }
+        Ok(result)
+    }
+
+    async fn spawn(self: Arc<Self>, params: api::SpawnParams, call: Arc<Call>) -> Result<Spawned, Error> {
+        let argv = argv(params.argv, params.argv_base64)?;
+        let ends = match params.detach {
+            true if params.descriptors.is_some() => {
+                return Err(invalid("`detach` takes no descriptors", "leave them out"));
+            }
+            true => Ends::default(),
+            false => Ends::new(&call, params.descriptors, params.terminal.is_some())?,
+        };
+        let (sandbox, notice) = match (&params.ensure, params.session_id) {
+            (Some(place), session_id) => self.ensure(session_id, place, &argv[0], &params.tool_dirs).await?,
+            (None, Some(session_id)) => (self.lifecycle.live(&session_id).await?, None),
+            (None, None) => return Err(invalid("`sessionId` is missing", "give it, or `ensure`")),
+        };
+        let session_id = sandbox.session.id.clone();
+        if params.approver {
+            self.events.subscribe(&call.client, Some(session_id.clone()), true);
+        }
+        let launch = Launch {
+            argv,
+            cwd: cwd(&sandbox, params.ensure.as_ref(), optional("cwd", params.cwd, params.cwd_base64)?)?,
+            tool_dirs: params.tool_dirs,
+            display: params.display,
+            terminal: params.terminal.or(params.detach.then_some(DETACHED_SIZE)),
+            timeout_ms: params.timeout_ms,
+            allow_hosts: params.allow_hosts,
+            publish: params.publish,
+            descriptors: ends.keepers,
+            streams: ends.streams,
+        };
+        let process_id = sandbox.spawn(launch).await?;
+        stream(&sandbox, process_id, ends.ours, &call);
+        Ok(Spawned {
+            session_id,
+            process_id,
+            notices: sandbox.take_notices().into_iter().chain(notice).collect(),
+        })
+    }
+
+    async fn attach(self: Arc<Self>, params: api::AttachParams, call: Arc<Call>) -> Result<Spawned, Error> {
+        let Ends { keepers, ours, .. } = Ends::new(&call, params.descriptors, true)?;
+        let [link] =
+            keepers.try_into().map_err(|_| invalid("`streams` is not empty", "pass only the link"))?;
+        let sandbox = self.lifecycle.live(&params.session_id).await?;
+        let process_id = sandbox.attach(params.process_id, params.terminal, link).await?;
+        if params.approver {
+            self.events.subscribe(&call.client, Some(params.session_id.clone()), true);
+        }
+        stream(&sandbox, process_id, ours, &call);
+        Ok(Spawned { session_id: params.session_id, process_id, notices: Vec::new() })
+    }
+
+    async fn write(self: Arc<Self>, params: api::WriteParams, call: Arc<Call>) -> Result<Empty, Error> {
+        let data = optional("data", params.data, params.data_base64)?.unwrap_or_default();
+        let input = self.lifecycle.live(&params.session_id).await?.input(params.process_id)?;
+        call.client.while_here(input.write(&data, params.close)).await?.map(|()| Empty {})
+    }
+
+    async fn list_processes(self: Arc<Self>, session_id: Option<String>) -> Result<api::Processes, Error> {
+        let busy = || self.lifecycle.sessions().into_iter().map(|session| session.id.clone()).collect();
+        let lists = session_id.map_or_else(busy, |id| vec![id]).into_iter().map(|id| {
+            let daemon = self.clone();
+            async move { daemon.catch_up(&id).await }
+        });
+        let lists = lists.collect::<JoinSet<_>>().join_all().await;
+        let mut processes = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
+        processes.sort_by(|a, b| (&a.session_id, a.process_id).cmp(&(&b.session_id, b.process_id)));
+        Ok(api::Processes { processes })
+    }
+}
+
+/// The ends of a command's link and streams: the client's own, or those that the daemon makes.
+#[derive(Default)]
+struct Ends {
+    keepers: Vec<OwnedFd>,
+    streams: Vec<Stream>,
+    ours: Option<(Input, Output)>,
+}
+
+impl Ends {
+    fn new(call: &Call, passed: Option<Descriptors>, terminal: bool) -> Result<Self, Error> {
+        let Some(Descriptors { protocol, streams }) = passed else {
+            let plumbing = if terminal { Plumbing::terminal() } else { Plumbing::pipes() };
+            let Plumbing { input, output, descriptors, streams } = plumbing.map_err(failed("make pipes"))?;
+            return Ok(Self { keepers: descriptors, streams, ours: Some((input, output)) });
+        };
+        if protocol != PROTOCOL {
+            let cause = format!("this client speaks protocol {protocol}, and the daemon {PROTOCOL}");
+            return Err(invalid(
+                cause,
+                "use the realmctl of the same version, or restart the daemon after an upgrade",
+            ));
+        }
+        let keepers = call.take_descriptors();
+        let kind =
+            |descriptor| rustix::fs::fstat(descriptor).map(|stat| FileType::from_raw_mode(stat.st_mode));
+        let is_repeated = (1..streams.len().min(4)).any(|index| streams[..index].contains(&streams[index]));
+        if keepers.len() != 1 + streams.len() || is_repeated || kind(&keepers[0]) != Ok(FileType::Socket) {
+            return Err(invalid(
+                "the descriptors are not as described",
+                "pass a link, then one for each stream",
+            ));
+        }
+        // Through a directory, a command could reach what is not mounted.
+        if keepers[1..].iter().any(|stream| kind(stream) == Ok(FileType::Directory)) {
+            return Err(Error::new(
+                Code::PolicyDenied,
+                "a standard stream is a directory",
+                "redirect a file or a pipe",
+            ));
+        }
+        Ok(Self { keepers, streams, ours: None })
+    }
+}
+
+fn stream(sandbox: &Sandbox, process_id: u64, ours: Option<(Input, Output)>, call: &Call) {
+    let Some((input, output)) = ours else { return };
+    sandbox.set_input(process_id, Some(Arc::new(input)));
+    let (client, session_id) = (call.client.clone(), sandbox.session.id.clone());
+    call.after_reply(
+        async move { _ = client.while_here(output.stream(&client, session_id, process_id)).await },
+    );
+}
+
+fn argv(text: Vec<String>, base64: Option<Vec<String>>) -> Result<Vec<Raw>, Error> {
+    let argv: Vec<Raw> = match base64 {
+        Some(words) => {
+            words.iter().map(|word| bytes::join("argv", None, Some(word)).map(Raw::from_bytes)).collect()
+        }
+        None => Ok(text.into_iter().map(Raw::from_bytes).collect()),
+    }?;
+    if argv.first().is_none_or(|program| program.as_bytes().is_empty()) {
+        return Err(invalid("`argv` names no program", "give the program and its arguments"));
+    }
+    if argv.iter().any(|word| word.as_bytes().contains(&0)) {
+        return Err(invalid("an argument holds a NUL character", "pass such data on stdin"));
+    }
+    if argv.iter().map(|word| word.as_bytes().len() + size_of::<usize>()).sum::<usize>() > MAX_ARGV_BYTES {
+        let cause = format!("the arguments are over the limit of {} MiB", MAX_ARGV_BYTES >> 20);
+        return Err(Error::new(Code::LimitExceeded, cause, "pass them in a file"));
+    }
+    Ok(argv)
+}
+
+fn optional(name: &str, text: Option<String>, base64: Option<String>) -> Result<Option<Vec<u8>>, Error> {
+    base64.map_or(Ok(text.map(Into::into)), |encoded| bytes::join(name, None, Some(&encoded)).map(Some))
+}
+
+/// The given directory; else the client's own, if that is in the workspace; else the workspace.
+fn cwd(sandbox: &Sandbox, place: Option<&Whereabouts>, given: Option<Vec<u8>>) -> Result<PathBuf, Error> {
+    let workspace: &Path = &sandbox.session.workspace;
+    let Some(given) = given.map(Raw::from_bytes) else {
+        let own = place.and_then(|at| {
+            bytes::join_path("", at.directory.as_deref(), at.directory_base64.as_deref()).ok()
+        });
+        let own = own.and_then(|own| own.canonicalize().ok()).filter(|own| own.starts_with(workspace));
+        return Ok(own.unwrap_or_else(|| workspace.into()));
+    };
+    match workspace.join(&*given).canonicalize() {
+        Ok(real) if !real.starts_with(workspace) => Err(Error::new(
+            Code::PathEscape,
+            format!("{:?} is outside the workspace", &*given),
+            "give a `cwd` inside it",
+        )),
+        Ok(real) if real.is_dir() => Ok(real),
+        _ => Err(invalid(format!("the workspace has no folder {:?}", &*given), "give a `cwd` that exists")),
+    }
+}
+
+/// As a shell reports it.
+fn not_found(error: &Error) -> RunResult {
+    RunResult {
+        exit: Exit { exit_code: Some(127), failure: Some(error.to_string()), ..Exit::default() },
+        stdout: String::new(),
+        stdout_base64: None,
+        stderr: format!("{error}\n"),
+        stderr_base64: None,
+        truncated: false,
+    }
+}
+
+fn invalid(cause: impl Into<String>, fix: &str) -> Error {
+    Error::new(Code::SchemaInvalid, cause, fix)
+}

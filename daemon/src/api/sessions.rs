@@ -1,0 +1,162 @@
+//! The `session` methods, and finding or making the session for a command.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use realm_proto::api::{self, Snapshot, State, Whereabouts, method};
+use realm_proto::bytes::{Raw, split_path};
+use realm_proto::{Code, Error};
+
+use super::{Daemon, Table};
+use crate::lifecycle::Plan;
+use crate::runtime::Sandbox;
+use crate::{audit, blocking, host, workspace};
+
+pub(super) fn add_methods(table: &mut Table) {
+    table.add(method::WorkspaceResolve, |it, place, _| async move { it.resolve(&place) });
+    table.add(method::SessionCreate, |it, params, _| it.create(params));
+    table.add(
+        method::SessionStart,
+        |it, params, _| async move { it.lifecycle.start(&params.session_id).await },
+    );
+    table.add(method::SessionProbe, |it, params, _| async move {
+        it.refresh(&params.session_id);
+        it.lifecycle.probe(&params.session_id).await
+    });
+    table
+        .add(method::SessionStop, |it, params, _| async move { it.lifecycle.stop(&params.session_id).await });
+    table.add(method::SessionDestroy, |it, params, _| it.destroy(params));
+    table.add(method::SessionGet, |it, params, _| async move {
+        it.refresh(&params.session_id);
+        it.lifecycle.summary(&params.session_id).map(|summary| summary.snapshot)
+    });
+    table.add(method::SessionAttach, |it, params, call| async move {
+        it.lifecycle.attach(&params.session_id, &params.host_id, call.client.id)
+    });
+    table.add(method::SessionDetach, |it, params, _| async move {
+        it.lifecycle.detach(&params.session_id, &params.host_id)
+    });
+    table.add(method::SessionList, |it, _, _| async move {
+        Ok::<_, Error>(api::Sessions { sessions: it.lifecycle.list() })
+    });
+    table.add(method::SessionStatus, |it, params, _| async move { it.status(&params.session_id).await });
+}
+
+impl Daemon {
+    fn resolve(&self, place: &Whereabouts) -> Result<api::Located, Error> {
+        let path = workspace::locate(&self.dirs, place)?;
+        let (workspace, workspace_base64) = split_path(&path);
+        let session_id = workspace::session_id(&path, place.profile.as_deref());
+        Ok(api::Located { workspace, workspace_base64, session_id })
+    }
+
+    /// So that a snapshot never lags behind a contract that was saved before it was asked for.
+    fn refresh(&self, session_id: &str) {
+        let _ = self.lifecycle.sandbox(session_id).map(|sandbox| sandbox.refresh());
+    }
+
+    async fn create(self: Arc<Self>, params: api::CreateParams) -> Result<Snapshot, Error> {
+        let api::CreateParams { workspace, workspace_base64, session_id, profile, tool_dirs } = params;
+        let workspace = workspace::named(workspace.as_deref(), workspace_base64.as_deref())?;
+        let session_id = session_id.unwrap_or_else(|| workspace::session_id(&workspace, profile.as_deref()));
+        // Every step of the start-up then shares one reading.
+        let _rules = self.lifecycle.runtime.rules(&workspace);
+        self.lifecycle.create(Plan { session_id, workspace: workspace.into(), profile, tool_dirs }).await
+    }
+
+    async fn destroy(self: Arc<Self>, params: api::DestroyParams) -> Result<Snapshot, Error> {
+        let id = params.session_id;
+        let workspace = self.lifecycle.find(&id).ok().flatten().map(|session| session.workspace.clone());
+        if let Some(workspace) = workspace.as_ref().filter(|_| params.purge) {
+            self.check_home_is_free(workspace, &id)?;
+        }
+        let snapshot = self.lifecycle.destroy(&id).await?;
+        if params.purge {
+            audit::purge(&self.dirs, &id)?;
+            blocking(move || workspace.map_or(Ok(()), |workspace| host::purge_home(&self.dirs, &workspace)))
+                .await?;
+        }
+        Ok(snapshot)
+    }
+
+    /// The sessions of a workspace share one private home.
+    fn check_home_is_free(&self, workspace: &Raw, id: &str) -> Result<(), Error> {
+        let mut others =
+            self.lifecycle.sessions().into_iter().filter(|one| one.id != id && one.workspace == *workspace);
+        others.find(|other| self.lifecycle.sandbox(&other.id).is_some()).map_or(Ok(()), |other| {
+            let cause = format!("session {} is using the same private home", other.id);
+            Err(Error::new(Code::PolicyDenied, cause, format!("run `realmctl stop -s {}` first", other.id)))
+        })
+    }
+
+    async fn status(&self, id: &str) -> Result<api::Status, Error> {
+        let sandbox = self.lifecycle.live(id).await.ok();
+        self.refresh(id);
+        let (summary, session) = (self.lifecycle.summary(id)?, self.lifecycle.find(id).ok().flatten());
+        let rules = sandbox
+            .as_ref()
+            .and_then(|sandbox| sandbox.rules())
+            .or_else(|| self.lifecycle.runtime.rules(&session.as_ref()?.workspace).source.current().ok());
+        let text = |path: PathBuf| path.to_string_lossy().into_owned();
+        Ok(api::Status {
+            summary,
+            home: session.as_ref().map(|session| text(host::home_store(&self.dirs, &session.workspace))),
+            contract: rules.and_then(|rules| rules.contract_path.clone()).map(text),
+            mounts: sandbox.and_then(|sandbox| Some(sandbox.setup()?.mounted.clone())).unwrap_or_default(),
+            hosts: session.map(|session| session.activity.hosts()).unwrap_or_default(),
+        })
+    }
+
+    /// The live sandbox in which `program` should run, and what its user should know about it.
+    pub(super) async fn ensure(
+        &self,
+        session_id: Option<String>,
+        place: &Whereabouts,
+        program: &Raw,
+        tool_dirs: &[String],
+    ) -> Result<(Arc<Sandbox>, Option<String>), Error> {
+        let named = session_id.as_deref().map(|id| self.lifecycle.find(id)).transpose()?.flatten();
+        let workspace = match &named {
+            Some(session) if place.workspace.is_none() && place.workspace_base64.is_none() => {
+                session.workspace.clone()
+            }
+            _ => workspace::locate(&self.dirs, place)?.into(),
+        };
+        let shared = self.lifecycle.runtime.rules(&workspace);
+        let rules = shared.source.settled().await?;
+        let by_name =
+            || named.is_none().then(|| host::profile_for(&rules.policy, program.as_bytes())).flatten();
+        let profile = place.profile.clone().or_else(by_name);
+        let session_id = session_id.unwrap_or_else(|| workspace::session_id(&workspace, profile.as_deref()));
+        self.check_replaceable(&session_id)?;
+
+        let plan = Plan { session_id, workspace, profile, tool_dirs: tool_dirs.to_vec() };
+        let sandbox = self.lifecycle.ensure(&plan).await?;
+        if sandbox.suits(&rules, tool_dirs) {
+            return Ok((sandbox, None));
+        }
+        if self.lifecycle.retire(&plan.session_id, "its mounts or limits have changed") {
+            return Ok((self.lifecycle.ensure(&plan).await?, None));
+        }
+        let notice = format!(
+            "session {} keeps its mounts and limits while commands run in it; your PATH or policy now asks for \
+             others, which apply once they have ended",
+            plan.session_id
+        );
+        Ok((sandbox, Some(notice)))
+    }
+
+    /// A mere `run` must not end the commands that a failed session still has.
+    fn check_replaceable(&self, id: &str) -> Result<(), Error> {
+        let Some(sandbox) = self.lifecycle.sandbox(id) else { return Ok(()) };
+        if sandbox.session.state() != State::Error || !sandbox.may_run_commands() {
+            return Ok(());
+        }
+        let reason = sandbox.session.snapshot().reason.unwrap_or_default();
+        Err(Error::new(
+            Code::RealmNotActive,
+            format!("session {id} has failed ({reason}), and commands may still run in it"),
+            format!("`realmctl start -s {id}` ends them and starts it afresh"),
+        ))
+    }
+}

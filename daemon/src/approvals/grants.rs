@@ -1,0 +1,81 @@
+//! The `always` answers: one file for each workspace.
+
+use std::io;
+use std::path::Path;
+
+use realm_proto::api::{Grant, Subject};
+use realm_proto::{Code, Dirs, Error};
+use serde::{Deserialize, Serialize};
+
+use crate::events::now;
+use crate::store::Store;
+use crate::workspace;
+
+pub struct Grants(Store);
+
+#[derive(Default, Serialize, Deserialize)]
+struct File {
+    grants: Vec<Grant>,
+}
+
+impl Grants {
+    pub fn new(dirs: &Dirs) -> Self {
+        Self(Store(dirs.state.join("approvals")))
+    }
+
+    /// A file that cannot be read grants nothing.
+    pub fn covers(&self, workspace: &Path, subject: &Subject) -> bool {
+        self.load(&workspace::key(workspace))
+            .is_ok_and(|grants| grants.iter().any(|one| one.subject == *subject))
+    }
+
+    pub fn add(&self, workspace: &Path, subject: &Subject, grant_id: String) -> Result<(), Error> {
+        let key = workspace::key(workspace);
+        let mut grants = self.load(&key)?;
+        let workspace = workspace.to_string_lossy().into_owned();
+        grants.push(Grant { grant_id, workspace, subject: subject.clone(), granted_at: now() });
+        self.save(&key, grants)
+    }
+
+    /// Those of one workspace, or of all whose file can be read.
+    pub fn list(&self, workspace: Option<&Path>) -> Result<Vec<Grant>, Error> {
+        match workspace {
+            Some(workspace) => self.load(&workspace::key(workspace)),
+            None => Ok(self.files()?.flat_map(|(_, grants)| grants).collect()),
+        }
+    }
+
+    pub fn revoke(&self, grant_id: &str) -> Result<Grant, Error> {
+        for (key, mut grants) in self.files()? {
+            if let Some(index) = grants.iter().position(|grant| grant.grant_id == grant_id) {
+                let grant = grants.remove(index);
+                return self.save(&key, grants).map(|()| grant);
+            }
+        }
+        Err(Error::new(
+            Code::NotFound,
+            format!("there is no grant {grant_id:.80?}"),
+            "see `realmctl approvals`",
+        ))
+    }
+
+    fn files(&self) -> Result<impl Iterator<Item = (String, Vec<Grant>)>, Error> {
+        let keys = self.0.names().map_err(|error| unusable(&self.0.0, &error))?;
+        Ok(keys.into_iter().filter_map(|key| self.load(&key).ok().map(|grants| (key, grants))))
+    }
+
+    fn load(&self, key: &str) -> Result<Vec<Grant>, Error> {
+        let file = self.0.load::<File>(key).map_err(|error| unusable(&self.0.path(key), &error))?;
+        Ok(file.unwrap_or_default().grants)
+    }
+
+    fn save(&self, key: &str, grants: Vec<Grant>) -> Result<(), Error> {
+        self.0.save(key, &File { grants }).map_err(|error| unusable(&self.0.path(key), &error))
+    }
+}
+
+fn unusable(path: &Path, error: &io::Error) -> Error {
+    tracing::warn!(?path, %error, "cannot use the kept answers");
+    let cause = format!("the kept answers in {path:?} cannot be used: {error}");
+    Error::new(Code::RuntimeUnavailable, cause, "mend or remove that, or answer for this session only")
+}

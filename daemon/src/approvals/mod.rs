@@ -1,0 +1,235 @@
+//! Questions that wait for a person, and the answers that are remembered.
+
+mod grants;
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use realm_proto::api::{AnswerParams, Approval, Decision, Happened, Scope, Subject};
+use realm_proto::{Code, Dirs, Error};
+use realm_sandbox::wire::Question;
+use tokio::sync::watch;
+use tokio::time::{Instant, timeout_at};
+
+use self::grants::Grants;
+use crate::events::Events;
+use crate::lifecycle::Session;
+
+/// Open questions of one session. No person would work through more.
+const MAX_OPEN: usize = 64;
+
+pub struct Approvals {
+    pub grants: Grants,
+    events: Arc<Events>,
+    open: Mutex<Vec<Open>>,
+}
+
+/// The answers that last until a session's sandbox ends.
+#[derive(Default)]
+pub struct Remembered(Mutex<HashMap<Subject, Decision>>);
+
+/// Who is asking.
+#[derive(Clone)]
+pub struct Asker {
+    pub session: Arc<Session>,
+    pub remembered: Arc<Remembered>,
+}
+
+struct Open {
+    approval: Approval,
+    asker: Asker,
+    deadline: Instant,
+    outcome: watch::Sender<Result<(), Refusal>>,
+}
+
+/// Why a question was not allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("an approver said no")]
+    Declined,
+    #[error("no approver is connected")]
+    Unattended,
+    #[error("no approver answered in time")]
+    Timeout,
+    #[error("the program stopped waiting")]
+    Withdrawn,
+    #[error("the session has {MAX_OPEN} open questions")]
+    TooMany,
+}
+
+impl Refusal {
+    pub fn fix(self) -> Option<&'static str> {
+        match self {
+            Self::Unattended => Some("answer it with `realmctl approvals --follow`, or run on a terminal"),
+            Self::Timeout => Some("answer sooner, or raise `approvalTimeoutMs` in the policy"),
+            Self::TooMany => Some("answer those in `realmctl approvals` first"),
+            Self::Declined | Self::Withdrawn => None,
+        }
+    }
+}
+
+/// One caller's share in a question, which is withdrawn with its last caller.
+struct Waiter<'a> {
+    approvals: &'a Approvals,
+    id: String,
+    deadline: Instant,
+    outcome: watch::Receiver<Result<(), Refusal>>,
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        let is_last =
+            |open: &Open| open.approval.approval_id == self.id && open.outcome.receiver_count() == 1;
+        self.approvals.close(is_last, Err(Refusal::Withdrawn), Scope::Once);
+    }
+}
+
+impl Approvals {
+    pub fn new(dirs: &Dirs, events: Arc<Events>) -> Self {
+        Self { grants: Grants::new(dirs), events, open: Mutex::default() }
+    }
+
+    /// Settles a question from what is remembered, or else waits for a person.
+    pub async fn ask(&self, asker: &Asker, question: &Question, patience: Duration) -> Result<(), Refusal> {
+        let remembered = asker.remembered.0.lock().unwrap().get(&question.subject).copied();
+        match remembered {
+            Some(Decision::Allow) => return Ok(()),
+            Some(Decision::Deny) => return Err(Refusal::Declined),
+            None if self.grants.covers(&asker.session.workspace, &question.subject) => return Ok(()),
+            None if !self.events.has_approver(&asker.session.id) => return Err(Refusal::Unattended),
+            None => {}
+        }
+        let mut waiter = self.join(asker, question, patience)?;
+        if timeout_at(waiter.deadline, waiter.outcome.changed()).await.is_err() {
+            self.close(|open| open.approval.approval_id == waiter.id, Err(Refusal::Timeout), Scope::Once);
+        }
+        *waiter.outcome.borrow()
+    }
+
+    /// Joins the question that shows just the same, or opens one.
+    fn join(&self, asker: &Asker, question: &Question, patience: Duration) -> Result<Waiter<'_>, Refusal> {
+        let waiter = |open: &Open| Waiter {
+            approvals: self,
+            id: open.approval.approval_id.clone(),
+            deadline: open.deadline,
+            outcome: open.outcome.subscribe(),
+        };
+        let mut all = self.open.lock().unwrap();
+        let own = || all.iter().filter(|open| open.approval.session_id == asker.session.id);
+        if let Some(same) = own().find(|Open { approval, .. }| {
+            (&approval.subject, &approval.program, &approval.action)
+                == (&question.subject, &question.program, &question.action)
+        }) {
+            return Ok(waiter(same));
+        }
+        if own().count() >= MAX_OPEN {
+            return Err(Refusal::TooMany);
+        }
+        let Question { process, program, action, subject, layer, rule, reason } = question.clone();
+        let approval = Approval {
+            approval_id: short_id(),
+            session_id: asker.session.id.clone(),
+            process_id: process,
+            program,
+            action,
+            subject,
+            layer,
+            rule,
+            reason,
+        };
+        asker.session.note(Happened::Approval { approval: approval.clone() });
+        let outcome = watch::Sender::new(Err(Refusal::Withdrawn));
+        Ok(waiter(all.push_mut(Open { approval, asker: asker.clone(), deadline: after(patience), outcome })))
+    }
+
+    pub fn list(&self, session_id: Option<&str>) -> Vec<Approval> {
+        let all = self.open.lock().unwrap();
+        let approvals = all.iter().map(|open| &open.approval);
+        approvals.filter(|one| session_id.is_none_or(|id| id == one.session_id)).cloned().collect()
+    }
+
+    pub fn answer(&self, AnswerParams { approval_id, decision, scope }: AnswerParams) -> Result<(), Error> {
+        let all = self.open.lock().unwrap();
+        let Some(answered) = all.iter().find(|open| open.approval.approval_id == approval_id) else {
+            let cause = format!("there is no open question {approval_id:.80?}");
+            return Err(Error::new(
+                Code::NotFound,
+                cause,
+                "it may have been settled; see `realmctl approvals`",
+            ));
+        };
+        let (Asker { session, remembered }, subject) =
+            (answered.asker.clone(), answered.approval.subject.clone());
+        drop(all);
+        match (scope, decision) {
+            (Scope::Once, _) => {}
+            (Scope::Session, _) => _ = remembered.0.lock().unwrap().insert(subject.clone(), decision),
+            (Scope::Always, Decision::Allow) => self.grants.add(&session.workspace, &subject, short_id())?,
+            (Scope::Always, Decision::Deny) => {
+                let fix = "deny it for this session, or write a `deny` rule";
+                return Err(Error::new(Code::SchemaInvalid, "a denial cannot have the scope `always`", fix));
+            }
+        }
+        let is_settled = |open: &Open| match scope {
+            Scope::Once => open.approval.approval_id == approval_id,
+            Scope::Session => open.approval.subject == subject && open.approval.session_id == session.id,
+            Scope::Always => {
+                open.approval.subject == subject && open.asker.session.workspace == session.workspace
+            }
+        };
+        self.close(
+            is_settled,
+            if decision == Decision::Allow { Ok(()) } else { Err(Refusal::Declined) },
+            scope,
+        );
+        Ok(())
+    }
+
+    /// Refuses the questions whose last approver has left.
+    pub fn close_unattended(&self) {
+        self.close(
+            |open| !self.events.has_approver(&open.approval.session_id),
+            Err(Refusal::Unattended),
+            Scope::Once,
+        );
+    }
+
+    pub fn withdraw_all(&self, asker: &Asker) {
+        let is_theirs = |open: &Open| Arc::ptr_eq(&open.asker.remembered, &asker.remembered);
+        self.close(is_theirs, Err(Refusal::Withdrawn), Scope::Once);
+    }
+
+    fn close(&self, which: impl Fn(&Open) -> bool, outcome: Result<(), Refusal>, scope: Scope) {
+        let closed: Vec<_> = self.open.lock().unwrap().extract_if(.., |open| which(open)).collect();
+        let (decision, by) = match outcome {
+            Ok(()) => (Decision::Allow, "approver"),
+            Err(Refusal::Declined) => (Decision::Deny, "approver"),
+            Err(Refusal::Timeout) => (Decision::Deny, "timeout"),
+            Err(Refusal::Unattended) => (Decision::Deny, "unattended"),
+            Err(Refusal::Withdrawn | Refusal::TooMany) => (Decision::Deny, "withdrawn"),
+        };
+        for open in closed {
+            let Approval { approval_id, subject, .. } = open.approval;
+            open.asker.session.note(Happened::Answer {
+                approval_id,
+                subject,
+                decision,
+                scope,
+                by: by.into(),
+            });
+            let _ = open.outcome.send(outcome);
+        }
+    }
+}
+
+/// A wait too long for the clock is as good as a year.
+fn after(patience: Duration) -> Instant {
+    Instant::now() + patience.min(Duration::from_secs(365 * 24 * 3600))
+}
+
+/// Short enough to type. It is random, so that an id from before a restart answers nothing new.
+fn short_id() -> String {
+    let random = ring::rand::generate(&ring::rand::SystemRandom::new()).expect("the kernel has getrandom");
+    format!("{:08x}", u32::from_ne_bytes(random.expose()))
+}

@@ -1,0 +1,75 @@
+//! Who is using a session, and so when it is idle.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use crate::server::ClientId;
+
+#[derive(Default)]
+pub struct Activity(watch::Sender<Users>);
+
+#[derive(Default)]
+struct Users {
+    /// Commands, and requests on their way to becoming one.
+    work: usize,
+    hosts: BTreeSet<(String, ClientId)>,
+    idle_stop: Option<Duration>,
+}
+
+/// Keeps its session from being idle.
+pub struct Work(watch::Sender<Users>);
+
+impl Drop for Work {
+    fn drop(&mut self) {
+        self.0.send_modify(|users| users.work -= 1);
+    }
+}
+
+impl Activity {
+    pub fn work(&self) -> Work {
+        self.0.send_modify(|users| users.work += 1);
+        Work(self.0.clone())
+    }
+
+    pub fn has_work(&self) -> bool {
+        self.0.borrow().work > 0
+    }
+
+    pub fn attach(&self, host_id: &str, client: ClientId) {
+        self.0.send_if_modified(|users| users.hosts.insert((host_id.into(), client)));
+    }
+
+    pub fn detach(&self, leaves: impl Fn(&str, ClientId) -> bool) {
+        self.0.send_if_modified(|users| {
+            users.hosts.extract_if(.., |(host, client)| leaves(host, *client)).count() > 0
+        });
+    }
+
+    pub fn hosts(&self) -> Vec<String> {
+        let mut hosts: Vec<_> = self.0.borrow().hosts.iter().map(|(host, _)| host.clone()).collect();
+        hosts.dedup();
+        hosts
+    }
+
+    pub fn stop_after(&self, idle: Duration) {
+        self.0.send_modify(|users| users.idle_stop = Some(idle));
+    }
+
+    /// Resolves once there has been no work and no host for the whole idle time.
+    pub async fn idle(&self) {
+        let mut users = self.0.subscribe();
+        loop {
+            let wait = {
+                let users = users.borrow_and_update();
+                users.idle_stop.filter(|_| users.work == 0 && users.hosts.is_empty())
+            };
+            match wait {
+                Some(wait) if tokio::time::timeout(wait, users.changed()).await.is_err() => return,
+                Some(_) => {}
+                None => _ = users.changed().await,
+            }
+        }
+    }
+}

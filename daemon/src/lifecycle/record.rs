@@ -1,0 +1,78 @@
+//! What is stored of a session, and the moves between its states.
+
+use realm_proto::api::{Snapshot, State};
+use realm_proto::bytes::Raw;
+use realm_proto::{Code, Error};
+use serde::{Deserialize, Serialize};
+
+use super::Plan;
+use crate::events::now;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    pub session_id: String,
+    pub workspace: Raw,
+    pub profile: Option<String>,
+    pub state: State,
+    pub reason: Option<String>,
+    pub last_transition_at: Option<String>,
+    /// No command of this session has had an id above it.
+    pub process_id_ceiling: u64,
+}
+
+impl Record {
+    pub fn new(plan: &Plan) -> Self {
+        Self {
+            session_id: plan.session_id.clone(),
+            workspace: plan.workspace.clone(),
+            profile: plan.profile.clone(),
+            state: State::Unbound,
+            reason: None,
+            last_transition_at: None,
+            process_id_ceiling: 0,
+        }
+    }
+
+    pub fn moved(&self, to: State, reason: Option<String>) -> Result<Self, Error> {
+        use State::*;
+        let allowed: &[State] = match self.state {
+            Unbound => &[Connecting],
+            Connecting | Degraded => &[Active, Error, Stopping],
+            Active => &[Degraded, Error, Stopping],
+            Error => &[Connecting, Stopping],
+            Stopping => &[Unbound],
+        };
+        if !allowed.contains(&to) {
+            let cause = format!("session {} cannot go from {} to {to}", self.session_id, self.state);
+            return Err(realm_proto::Error::new(
+                Code::RealmInvalidTransition,
+                cause,
+                "see `realmctl status`",
+            ));
+        }
+        Ok(Self { state: to, reason, last_transition_at: Some(now()), ..self.clone() })
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        Snapshot {
+            session_id: self.session_id.clone(),
+            state: self.state,
+            reason: self.reason.clone(),
+            last_transition_at: self.last_transition_at.clone(),
+        }
+    }
+}
+
+/// An id names files, so nothing else gets past this.
+pub fn check_id(id: &str) -> Result<(), Error> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '.' | '_' | '-');
+    if id.len() <= 64 && id.starts_with(|c: char| c.is_ascii_alphanumeric()) && id.chars().all(is_plain) {
+        return Ok(());
+    }
+    Err(Error::new(
+        Code::SchemaInvalid,
+        format!("{id:.80?} is not a session id"),
+        "use 1 to 64 of A-Z a-z 0-9 . _ -, starting with a letter or digit",
+    ))
+}

@@ -1,0 +1,88 @@
+//! Picks up the sessions that an earlier daemon left.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use realm_proto::api::State;
+use realm_proto::{Code, Dirs, Error};
+
+use super::record::Record;
+use super::{Lifecycle, Runtime, Session, Slot, Table, bounded, check_id};
+use crate::events::Events;
+use crate::locks::Locks;
+use crate::store::Store;
+
+/// Below the bound of a `stop`, which waits its turn behind an adoption.
+const ADOPTION_BOUND: Duration = Duration::from_secs(4);
+
+impl<R: Runtime> Lifecycle<R> {
+    /// Loads the records. Adoptions go on in the background, each holding its session's turn.
+    pub fn open(
+        runtime: R,
+        dirs: Arc<Dirs>,
+        events: Arc<Events>,
+        locks: Arc<Locks>,
+    ) -> io::Result<Arc<Self>> {
+        let store = Store(dirs.sessions());
+        let table = Mutex::new(Table { slots: BTreeMap::new(), damaged: BTreeMap::new(), closed: false });
+        let lifecycle = Arc::new(Self { runtime, dirs, events, locks, table });
+        for id in store.names()?.into_iter().filter(|id| check_id(id).is_ok()) {
+            match load(&store, &id) {
+                Ok(record) => lifecycle.recover(record),
+                Err(damage) => {
+                    tracing::warn!(%damage);
+                    lifecycle.table.lock().unwrap().damaged.insert(id, damage);
+                }
+            }
+        }
+        Ok(lifecycle)
+    }
+
+    fn recover(self: &Arc<Self>, record: Record) {
+        let slot = Slot::<R>::new(Session::new(record, self.dirs.clone(), self.events.clone()));
+        let session = &slot.session;
+        self.table.lock().unwrap().slots.insert(session.id.clone(), slot.clone());
+        slot.held.lock().unwrap().sandbox = self.runtime.survivor(session);
+        match (session.state(), slot.sandbox()) {
+            (State::Active | State::Degraded, Some(sandbox)) => self.adopt(slot, sandbox),
+            (State::Active | State::Degraded, None) => {
+                session.enter(State::Error, Some("the sandbox ended while no daemon ran".into()));
+            }
+            (State::Connecting, _) => {
+                session.enter(State::Error, Some("the daemon ended during the start-up".into()));
+                self.clone().dispose_later(slot);
+            }
+            (State::Stopping, _) => drop(self.resume(&slot)),
+            (State::Unbound, _) => self.clone().dispose_later(slot),
+            // Its commands may be running still. They end when the user stops or starts it.
+            (State::Error, _) => {}
+        }
+    }
+
+    fn adopt(self: &Arc<Self>, slot: Arc<Slot<R>>, sandbox: Arc<R::Sandbox>) {
+        let (lifecycle, turn) = (self.clone(), slot.turn.clone().try_lock_owned());
+        tokio::spawn(async move {
+            let adopted = bounded(ADOPTION_BOUND, lifecycle.runtime.adopt(&sandbox)).await;
+            drop(turn);
+            match adopted {
+                Ok(()) => lifecycle.supervise(slot, sandbox).await,
+                Err(error) => slot.fail(&sandbox, error.cause),
+            }
+        });
+    }
+}
+
+fn load(store: &Store, id: &str) -> Result<Record, Error> {
+    let problem = match store.load::<Record>(id) {
+        Ok(Some(record)) if record.session_id == id && record.workspace.is_absolute() => return Ok(record),
+        Ok(_) => "it does not describe this session".into(),
+        Err(error) => error.to_string(),
+    };
+    Err(Error::new(
+        Code::SchemaInvalid,
+        format!("the record {:?} is damaged: {problem}", store.path(id)),
+        format!("`realmctl destroy -s {id}` deletes it, and keeps the private home and the audit log"),
+    ))
+}

@@ -1,0 +1,130 @@
+//! `stop` and `destroy`.
+
+use std::sync::Arc;
+
+use realm_proto::api::{Happened, Snapshot, State};
+use realm_proto::{Code, Error};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, timeout_at};
+
+use super::{CALL_BOUND, Job, Lifecycle, Runtime, STOP_BOUND, Session, Slot, absent, bounded, check_id};
+use crate::store::Store;
+
+impl<R: Runtime> Lifecycle<R> {
+    pub async fn stop(self: &Arc<Self>, id: &str) -> Result<Snapshot, Error> {
+        let deadline = Instant::now() + STOP_BOUND;
+        let Some((slot, _turn)) = self.turn(id).await? else { return Ok(absent(id)) };
+        if let Some(teardown) = self.begin_stop(&slot, None) {
+            finish(&slot.session, teardown, deadline).await?;
+        }
+        Ok(slot.session.snapshot())
+    }
+
+    pub async fn destroy(self: &Arc<Self>, id: &str) -> Result<Snapshot, Error> {
+        let deadline = Instant::now() + STOP_BOUND;
+        check_id(id)?;
+        if self.table.lock().unwrap().damaged.contains_key(id) {
+            return self.delete(id);
+        }
+        let Some((slot, _turn)) = self.turn(id).await? else { return Ok(absent(id)) };
+        if let Some(teardown) = self.begin_stop(&slot, None).or_else(|| self.resume(&slot)) {
+            finish(&slot.session, teardown, deadline).await?;
+        }
+        for path in self.locks.release_all(id) {
+            slot.session.note(Happened::Unlock { path: path.to_string_lossy().into_owned() });
+        }
+        self.delete(id).inspect(|_| slot.session.mark_deleted())
+    }
+
+    fn delete(&self, id: &str) -> Result<Snapshot, Error> {
+        let store = Store(self.dirs.sessions());
+        store.remove(id).map_err(|error| {
+            let cause = format!("cannot delete {:?}: {error}", store.path(id));
+            Error::new(Code::RuntimeUnavailable, cause, "see `realmctl doctor`, then destroy it again")
+        })?;
+        let mut table = self.table.lock().unwrap();
+        table.slots.remove(id);
+        table.damaged.remove(id);
+        Ok(absent(id))
+    }
+
+    /// Begins to stop a session in which nothing runs, so that `ensure` builds it afresh.
+    pub fn retire(self: &Arc<Self>, id: &str, reason: &str) -> bool {
+        let slot = self.slot(id).ok().flatten().filter(|slot| !slot.session.activity.has_work());
+        slot.and_then(|slot| self.begin_stop(&slot, Some(reason))).is_some()
+    }
+
+    /// Lets nothing more start.
+    pub fn close(&self) {
+        self.table.lock().unwrap().closed = true;
+    }
+
+    /// Stops every session at once, and waits for teardowns that were under way too.
+    pub async fn stop_all(self: &Arc<Self>) -> Result<(), Error> {
+        let deadline = Instant::now() + STOP_BOUND;
+        let slots: Vec<_> = self.table.lock().unwrap().slots.values().cloned().collect();
+        let mut teardowns = JoinSet::new();
+        for slot in slots {
+            if let Some(teardown) = self.begin_stop(&slot, None).or_else(|| self.resume(&slot)) {
+                teardowns.spawn(async move { finish(&slot.session, teardown, deadline).await });
+            }
+        }
+        teardowns.join_all().await.into_iter().collect()
+    }
+
+    /// The new teardown; none if the session is `unbound` or `stopping`.
+    pub(super) fn begin_stop(self: &Arc<Self>, slot: &Arc<Slot<R>>, reason: Option<&str>) -> Option<Job> {
+        let was_starting = slot.session.state() == State::Connecting;
+        slot.session.transition(State::Stopping, reason.map(Into::into)).ok()?;
+        if let Some(startup) = slot.job().filter(|_| was_starting) {
+            startup.task.abort();
+        }
+        Some(slot.begin(self.clone().tear_down(slot.clone())))
+    }
+
+    /// The teardown of a session that is `stopping`: the one under way, or a new try.
+    pub(super) fn resume(self: &Arc<Self>, slot: &Arc<Slot<R>>) -> Option<Job> {
+        (slot.session.state() == State::Stopping).then(|| {
+            let under_way = slot.job().filter(|job| job.outcome.borrow().is_none());
+            under_way.unwrap_or_else(|| slot.begin(self.clone().tear_down(slot.clone())))
+        })
+    }
+
+    async fn tear_down(self: Arc<Self>, slot: Arc<Slot<R>>) -> Result<(), Error> {
+        if let Some(sandbox) = slot.sandbox() {
+            if let Err(error) = bounded(CALL_BOUND, self.runtime.stop(&sandbox)).await {
+                tracing::warn!(session = slot.session.id, %error, "the sandbox did not stop by itself");
+            }
+            self.dispose(&slot, &sandbox).await?;
+        }
+        slot.session.enter(State::Unbound, slot.session.snapshot().reason);
+        Ok(())
+    }
+
+    /// Destroys the slot's sandbox. After a failure the slot keeps it, for the next try.
+    pub(super) async fn dispose(&self, slot: &Slot<R>, sandbox: &Arc<R::Sandbox>) -> Result<(), Error> {
+        let _disposal = slot.disposal.lock().await;
+        if slot.holds(sandbox) {
+            bounded(CALL_BOUND, self.runtime.destroy(sandbox)).await?;
+            slot.held.lock().unwrap().sandbox = None;
+        }
+        Ok(())
+    }
+
+    pub(super) fn dispose_later(self: Arc<Self>, slot: Arc<Slot<R>>) {
+        if let Some(sandbox) = slot.sandbox() {
+            tokio::spawn(async move { self.dispose(&slot, &sandbox).await });
+        }
+    }
+}
+
+async fn finish(session: &Session, teardown: Job, deadline: Instant) -> Result<(), Error> {
+    timeout_at(deadline, teardown.outcome()).await.ok().flatten().unwrap_or_else(|| {
+        let cause = format!("session {} is still stopping after {} ms", session.id, STOP_BOUND.as_millis());
+        Err(Error::new(
+            Code::RealmStopping,
+            cause,
+            "the teardown goes on; see `realmctl status`, or destroy it",
+        ))
+    })
+}

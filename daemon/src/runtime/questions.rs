@@ -1,0 +1,80 @@
+//! Answers a keeper's questions, and relays the connections that the answers allow.
+
+use std::collections::HashMap;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use realm_proto::{Access, Denial};
+use realm_sandbox::wire::{Answer, Question, Request};
+use tokio::task::{AbortHandle, JoinSet};
+
+use super::Sandbox;
+use crate::approvals::Refusal;
+use crate::egress::Ruling;
+
+/// The questions and connections of one sandbox. Dropping it ends them.
+#[derive(Default)]
+pub struct Tasks {
+    all: JoinSet<Option<u64>>,
+    questions: HashMap<u64, AbortHandle>,
+}
+
+impl Tasks {
+    /// A task gives the number of the question that it has answered, if any.
+    fn spawn(&mut self, task: impl Future<Output = Option<u64>> + Send + 'static) -> AbortHandle {
+        while let Some(done) = self.all.try_join_next() {
+            done.ok().flatten().and_then(|question| self.questions.remove(&question));
+        }
+        self.all.spawn(task)
+    }
+
+    pub fn withdraw(&mut self, question: u64) {
+        self.questions.remove(&question).inspect(AbortHandle::abort);
+    }
+}
+
+impl Sandbox {
+    pub(super) fn consider(self: &Arc<Self>, question: u64, about: Question, tasks: &mut Tasks) {
+        let fix = match self.network_ruling(&about) {
+            Some(Ruling::Allow) => return self.channel.answer(question, Answer::Allow),
+            Some(Ruling::Refuse { reason, fix }) => {
+                return self.channel.answer(question, Answer::Refuse { reason, fix });
+            }
+            Some(Ruling::Ask { fix }) => Some(fix),
+            None => None,
+        };
+        let sandbox = self.clone();
+        let task = tasks.spawn(async move {
+            let answer = match sandbox.ask(&about).await {
+                Ok(()) => Answer::Allow,
+                Err(refusal) => {
+                    Answer::Refuse { reason: refusal.to_string(), fix: fix.or(refusal.fix().map(Into::into)) }
+                }
+            };
+            sandbox.channel.answer(question, answer);
+            Some(question)
+        });
+        tasks.questions.insert(question, task);
+    }
+
+    fn network_ruling(&self, about: &Question) -> Option<Ruling> {
+        (about.subject.access == Access::Connect).then(|| self.egress.decide(about))
+    }
+
+    pub async fn ask(&self, question: &Question) -> Result<(), Refusal> {
+        let patience = self.rules().unwrap_or_default().policy.approval_timeout;
+        self.approvals.ask(&self.asker, question, patience).await
+    }
+
+    pub(super) fn relay(self: &Arc<Self>, about: Question, mut descriptors: Vec<OwnedFd>, tasks: &mut Tasks) {
+        let (sandbox, Some(connection)) = (self.clone(), descriptors.pop()) else { return };
+        tasks.spawn(async move {
+            // The program sees its connection close only once the keeper has counted the refusal.
+            let refused = |denial: Denial| async {
+                let _ = sandbox.channel.call_bounded(Request::Refused(Box::new(denial)), Vec::new()).await;
+            };
+            sandbox.egress.relay(about, connection, refused).await;
+            None
+        });
+    }
+}
