@@ -137,6 +137,7 @@ impl Setup {
         let name = argv.first().and_then(|argv0| program_name(argv0.as_bytes()));
         if let Some(((_, profile), name)) = self.basis.profile.as_ref().zip(name)
             && profile.commands.iter().any(|command| command == name)
+            && !profile.unless.iter().any(|option| argv.iter().any(|word| option_in(word) == option.as_bytes()))
         {
             argv.splice(1..1, profile.args.iter().map(Raw::from));
         }
@@ -189,6 +190,11 @@ impl Basis {
             profile: profile.map(|name| Ok::<_, Error>((name.into(), policy.profile(name)?))).transpose()?,
         })
     }
+}
+
+/// The `--name` of `--name=value`.
+fn option_in(word: &Raw) -> &[u8] {
+    word.as_bytes().split(|&byte| byte == b'=').next().unwrap_or_default()
 }
 
 fn standard_mounts(spec: &Spec) -> Vec<Mounted> {

@@ -24,6 +24,8 @@ pub struct Profile {
     pub commands: Vec<String>,
     /// Put before the arguments of those programs, to turn off the agent's own sandbox.
     pub args: Vec<String>,
+    /// Options with which the user makes that choice themselves, so that `args` is left out.
+    pub unless: Vec<String>,
     pub egress_allow: Vec<HostPattern>,
     #[schemars(with = "BTreeMap<String, String>")]
     pub variables: Variables,
@@ -44,6 +46,7 @@ impl Profile {
     pub(super) fn extend(&mut self, more: Self) {
         self.commands.extend(more.commands);
         self.args.extend(more.args);
+        self.unless.extend(more.unless);
         self.egress_allow.extend(more.egress_allow);
         self.variables.overlay(&more.variables);
         self.login.extend(more.login);

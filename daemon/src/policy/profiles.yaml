@@ -4,14 +4,16 @@
 
 claude:
   args: ['--settings={"sandbox":{"enabled":false}}']
-  egressAllow: [api.anthropic.com, claude.ai, claude.com, platform.claude.com, console.anthropic.com]
+  unless: [--settings]
+  egressAllow: [api.anthropic.com, claude.ai, claude.com, platform.claude.com]
   variables: { CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" }
   login:
     - { file: .claude/.credentials.json, keys: [claudeAiOauth] }
     - { file: .claude.json, keys: [oauthAccount, primaryApiKey, hasCompletedOnboarding] }
 
 codex:
-  args: ['--config=sandbox_mode="danger-full-access"']
+  args: [--sandbox=danger-full-access]
+  unless: [-s, --sandbox, --approve-for-me, --full-auto, --yolo, --dangerously-bypass-approvals-and-sandbox]
   egressAllow: [api.openai.com, auth.openai.com, chatgpt.com]
   login:
     - { file: .codex/auth.json, keys: [auth_mode, OPENAI_API_KEY, tokens, last_refresh] }
@@ -32,6 +34,7 @@ gemini:
 opencode:
   egressAllow:
     - opencode.ai
+    - models.opencode.ai
     - models.dev
     - api.anthropic.com
     - api.openai.com

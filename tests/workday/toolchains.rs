@@ -1,0 +1,144 @@
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{fetched, inside_with, program, with_path, world_with};
+use crate::support::{CANARY, Run, World};
+
+/// A folder on `PATH`, the program that a shim in it starts, and a secret that the manager keeps.
+const LAYOUTS: [(&str, &str, &str); 12] = [
+    (".cargo/bin", ".rustup/toolchains/stable/bin/x", ".cargo/credentials.toml"),
+    (".nvm/versions/node/v22/bin", ".nvm/versions/node/v20/bin/x", ".nvm/versions/node/v22/etc/npmrc"),
+    (".pyenv/shims", ".pyenv/versions/3.12/bin/x", ".pyenv/versions/3.12/pip.conf"),
+    (".local/share/mise/shims", ".local/share/mise/installs/go/1/bin/x", ".config/mise/age.txt"),
+    (".asdf/shims", ".asdf/installs/ruby/3/bin/x", ".gem/credentials"),
+    ("go/bin", "go/bin/x", ".config/go/env"),
+    ("sdk/go1.24/bin", "sdk/go1.24/pkg/tool/x", ".netrc"),
+    (".sdkman/candidates/java/21/bin", ".sdkman/candidates/java/21/lib/x", ".sdkman/etc/config"),
+    ("miniforge3/envs/ml/bin", "miniforge3/lib/x", "miniforge3/.condarc"),
+    ("apps/conda/bin", "apps/conda/conda-meta/x", "apps/conda/pkgs/urls.txt"),
+    (".bun/bin", ".bun/install/global/node_modules/x", ".bun/install/global/.npmrc"),
+    (".npm-global/bin", ".npm-global/lib/node_modules/x", ".npm-global/etc/npmrc"),
+];
+
+#[test]
+fn what_is_on_the_path_runs_read_only_and_without_its_credentials() {
+    let world = World::new();
+    for (number, (folder, real, secret)) in LAYOUTS.into_iter().enumerate() {
+        program(&world, &format!("{folder}/tool{number}"), &format!("exec ~/{real}"));
+        program(&world, real, &format!("echo {real}"));
+        world.write(world.home.join(secret), CANARY);
+    }
+    let path = LAYOUTS.map(|(folder, ..)| folder);
+    for (number, (folder, real, secret)) in LAYOUTS.into_iter().enumerate() {
+        let script = format!("tool{number}; cat ~/{secret}; ! touch ~/{folder}/new && ! echo >> ~/{real}");
+        assert_eq!(inside_with(&world, &path, &script).ok(), real);
+    }
+}
+
+#[test]
+fn links_in_local_bin_bring_their_programs() {
+    let world = World::new();
+    program(&world, ".local/share/pipx/venvs/a/bin/a", "cat ~/.local/share/pipx/venvs/a/data");
+    program(&world, ".local/share/uv/tools/b/bin/b", "exec ~/.local/share/uv/python/3.13/bin/python");
+    program(&world, ".local/share/uv/python/3.13/bin/python", "echo b");
+    program(&world, "apps/c-1.0/c", "echo c");
+    world.host(
+        "cd; echo a > .local/share/pipx/venvs/a/data; echo x | tee apps/c-1.0/token > notes; ln -s c-1.0 apps/c
+         mkdir .local/bin; cd .local/bin; ln -s ../share/pipx/venvs/a/bin/a ../share/uv/tools/b/bin/b ~/notes ~/apps .",
+    );
+    let run = |script| inside_with(&world, &[".local/bin"], script);
+    assert_eq!(run("a; b").ok(), "a\nb");
+    world.host("ln -s ~/apps/c/c ~/.local/bin");
+    assert_eq!(run("c").ok(), "c");
+    run("! cat ~/notes && ! cat ~/apps/c-1.0/token").ok();
+}
+
+#[test]
+fn mise_brings_its_versions_and_not_its_variables() {
+    let world = World::new();
+    program(&world, ".local/bin/mise", "cat ~/.config/mise/config.toml");
+    world.host("mkdir -p ~/.local/share/mise/installs");
+    let settings = format!("[env]\nKEY = '{CANARY}'\n[tools]\nnode = '22'\n[vars]\nkey = '{CANARY}'\n");
+    world.write(world.home.join(".config/mise/config.toml"), settings);
+    assert_eq!(inside_with(&world, &[".local/bin"], "mise").ok(), "[tools]\nnode = '22'");
+}
+
+#[test]
+fn a_toolchain_on_another_disk_keeps_its_name_and_its_caches_stay_private() {
+    let world = World::new();
+    world.host("mkdir ../disk; ln -s ../disk ~/.cargo");
+    program(&world, ".cargo/bin/tool", "mkdir ~/.cargo/registry && echo works");
+    assert_eq!(inside_with(&world, &[".cargo/bin"], "command -v tool >&2 && ~/.cargo/bin/tool").ok(), "works");
+    assert!(!world.exists("../disk/registry"));
+}
+
+#[test]
+fn a_program_in_an_unknown_folder_is_named_with_the_line_that_mounts_it() {
+    let world = World::new();
+    program(&world, "my tools/bin/tool", "echo works");
+    let run = || with_path(&world, &["my tools/bin"], world.realmctl(&["run", "--", "tool"])).outcome();
+    let outcome = run();
+    assert_eq!(outcome.fails_with("my tools/bin, which is not mounted").code, 127);
+    world.policy(outcome.stderr.split('`').find(|quoted| quoted.starts_with("mounts:")).unwrap());
+    assert_eq!(run().ok(), "works");
+}
+
+#[test]
+fn the_path_holds_only_folders_that_are_there_inside() {
+    let world = World::new();
+    world.host(&format!("mkdir -p .venv/bin ~/{CANARY} ~/.cargo/bin"));
+    let absent = [format!("/usr/{CANARY}"), format!(".cargo/bin/{CANARY}"), format!("/{CANARY}/../usr/bin")];
+    let path = [&absent[0], &absent[1], &absent[2], CANARY, "../project/.venv/bin"];
+    let expected = format!("{}/.venv/bin:/usr/local/bin:/usr/bin:/bin", world.project.display());
+    assert_eq!(inside_with(&world, &path, "echo $PATH").ok(), expected);
+    world.host(&format!("! grep -r {CANARY} {}", world.state.display()));
+}
+
+#[test]
+fn what_a_session_wrote_never_chooses_a_later_mount() {
+    let mut world = World::new();
+    program(&world, ".pyenv/shims/tool", "");
+    world.write("kit/lib/node_modules/.env", CANARY);
+    world.inside("ln -s ~/.pyenv/shims bin; mkdir kit/bin kit/conda-meta").ok();
+    world.ctl(&["destroy", "--purge"]).ok();
+    let first = world.project.clone();
+    let path = ["../project/bin", "../project/kit/bin"];
+    inside_with(&world, &path, "! test -e ~/.pyenv").ok();
+    world.project = world.scratch.join("other");
+    world.write("readme", "");
+    inside_with(&world, &path, &format!("! test -e ~/.pyenv && ! test -e {}", first.display())).ok();
+}
+
+#[test]
+fn cargo_builds_with_the_users_rustup() {
+    let output = |script| PathBuf::from(Command::new("sh").args(["-c", script]).outcome().ok());
+    let sysroot = output("rustc --print sysroot");
+    let name = sysroot.file_name().unwrap().to_str().unwrap().to_owned();
+    let place = format!(".rustup/toolchains/{name}");
+    let installs = [(sysroot, &*place), (output("realpath \"$(command -v rustup)\""), ".cargo/bin/rustup")];
+    let (world, ()) = world_with(&installs, || (World::new(), ()));
+    world.host(&format!("cd ~/.cargo/bin; ln -s rustup cargo; ln -s rustup rustc; ./rustup default {name}"));
+    world.write(world.home.join(".cargo/credentials.toml"), CANARY);
+    let run = |script| inside_with(&world, &[".cargo/bin"], script);
+    assert_eq!(run("rustc -V").ok(), world.host("~/.cargo/bin/rustc -V"));
+    assert_eq!(run("cargo init -q && cargo run -q --offline").ok(), "Hello, world!");
+    world.ctl(&["stop"]).ok();
+    assert!(run("cargo build -v --offline").stderr.contains("Fresh"));
+    run("! cat ~/.cargo/credentials.toml && ! touch ~/.cargo/bin/new").ok();
+}
+
+#[test]
+fn go_and_uv_keep_their_caches_in_the_private_home() {
+    assert!(Path::new("/usr/bin/go").exists(), "Go is missing; run tests/setup");
+    let (world, ()) = world_with(&[(fetched("uv/bin/uv"), ".local/bin/uv")], || (World::new(), ()));
+    world.write("go.mod", "module example.com/app\n");
+    world.write("main.go", "package main\n\nfunc main() {}\n");
+    world.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3'\n");
+    let run = |script| inside_with(&world, &[".local/bin"], script);
+    let first = run("uv run --offline python -V && go build -v && rm app");
+    assert!(first.ok().starts_with("Python 3") && first.stderr.contains("example.com/app"), "{first:#?}");
+    world.ctl(&["stop"]).ok();
+    let second = run("test -d ~/.cache/uv && uv run --offline python -V && go build -v");
+    assert_eq!((second.ok(), &*second.stderr), (first.ok(), ""));
+    assert!(!world.exists(world.home.join(".cache")));
+}
