@@ -39,7 +39,8 @@ fn denied_unmounted_and_absent_are_told_apart() {
     let notes = world.home.join("notes.txt");
     world.write("secret.txt", CANARY);
     world.write(&notes, CANARY);
-    let [denied, outside, absent] = ["secret.txt", notes.to_str().unwrap(), "none"].map(|path| check(&world, path));
+    let [denied, outside, absent] =
+        ["secret.txt", notes.to_str().unwrap(), "none"].map(|path| check(&world, path));
     let ruling = json!({"verdict": "deny", "layer": "contract", "rule": "secret.txt", "reason": "Mine."});
     assert_eq!((&denied["exists"], &denied["read"]), (&json!(true), &ruling));
     assert_eq!((&outside["exists"], &outside["read"]), (&json!(true), &json!(null)));
@@ -71,7 +72,8 @@ fn what_the_hosts_git_would_run_or_read_asks_wherever_it_is() {
          git config -f conf/more include.path shared
          git config --global core.hooksPath .githooks",
     );
-    let guarded = ["hk/pre-push", "scripts/lint.sh", "conf/shared", "conf/more", ".husky/pre-commit", ".githooks/x"];
+    let guarded =
+        ["hk/pre-push", "scripts/lint.sh", "conf/shared", "conf/more", ".husky/pre-commit", ".githooks/x"];
     for path in guarded {
         assert_eq!(verdicts(&world, path), "allow ask allow", "{path}");
     }

@@ -52,7 +52,8 @@ fn no_way_of_saving_opens_a_moment_without_rules() {
     let world = World::new();
     world.write("k", CANARY);
     world.write(CONTRACT, denying("k"));
-    let mut reader = world.script("echo ready; until [ -e stop ]; do cat k; done 2>/dev/null; true").background();
+    let mut reader =
+        world.script("echo ready; until [ -e stop ]; do cat k; done 2>/dev/null; true").background();
     reader.line();
     let (contract, backup) = (world.project.join(CONTRACT), world.project.join(".realm/backup"));
     let (session, mut api) = (world.session(), world.api());

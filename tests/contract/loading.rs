@@ -118,7 +118,9 @@ fn a_run_says_when_the_projects_contract_shadows_the_users() {
 fn the_way_to_a_linked_contract_cannot_be_changed_from_inside() {
     let world = World::new();
     world.write("conf/v1/rules.yaml", "version: 1\nrules: [{glob: '**', write: allow}]\n");
-    world.host("ln -s v1 conf/current; mkdir .realm; ln -s ../conf/current/rules.yaml .realm/file-contract.yaml");
+    world.host(
+        "ln -s v1 conf/current; mkdir .realm; ln -s ../conf/current/rules.yaml .realm/file-contract.yaml",
+    );
     for change in [
         "echo >> conf/v1/rules.yaml",
         "rm conf/v1/rules.yaml",
@@ -162,7 +164,8 @@ fn init_writes_a_starter_and_never_overwrites() {
 #[test]
 fn show_points_out_a_deny_that_an_allow_overrides() {
     let world = World::new();
-    world.contract("{glob: '**/*.key', read: deny}, {glob: 'test/*', read: allow}, {glob: a.md, read: allow}");
+    world
+        .contract("{glob: '**/*.key', read: deny}, {glob: 'test/*', read: allow}, {glob: a.md, read: allow}");
     let warnings = show(&world)["warnings"].take();
     assert_eq!(warnings.as_array().unwrap().len(), 1);
     let warning = warnings[0].as_str().unwrap();

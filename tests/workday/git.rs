@@ -30,7 +30,10 @@ fn everyday_git_asks_nothing() {
          git submodule deinit --all; git -c protocol.file.allow=always submodule update --init
          git config user.name Other; git gc; rm -rf copy sub",
     ));
-    assert_eq!(world.host("git fsck; git status --porcelain; git rev-parse --abbrev-ref @{u}"), "origin/main");
+    assert_eq!(
+        world.host("git fsck; git status --porcelain; git rev-parse --abbrev-ref @{u}"),
+        "origin/main"
+    );
 }
 
 #[test]
@@ -63,7 +66,9 @@ fn a_linked_worktree_and_a_submodule_work_and_the_rest_stays_out_of_reach() {
     let main = world.project.clone();
     for checkout in [world.scratch.join("tree"), main.join("lib")] {
         world.project = checkout;
-        assert_nothing_refused(world.inside("echo 2 > a.txt; git add -A && git commit -qm b && git switch -qc t"));
+        assert_nothing_refused(
+            world.inside("echo 2 > a.txt; git add -A && git commit -qm b && git switch -qc t"),
+        );
         assert_eq!(world.host("git log -1 --format=%s t"), "b");
         let common = "$(git rev-parse --git-common-dir)";
         world.inside(&format!("echo x > {common}/hooks/pre-commit")).fails_with("Permission denied");
@@ -93,7 +98,9 @@ fn linked_hooks_run_confined_and_stay_guarded() {
     let world = repository();
     program(&world, "../project/hk/pre-commit", "cat .env > marker 2>&1; true");
     world.write(".env", CANARY);
-    world.host("rm -r .git/hooks; ln -s ../hk .git/hooks; git init -q --bare r.git; git remote add origin r.git");
+    world.host(
+        "rm -r .git/hooks; ln -s ../hk .git/hooks; git init -q --bare r.git; git remote add origin r.git",
+    );
     world.inside("git commit --allow-empty -m b && git push -u origin HEAD && git init sub").ok();
     assert!(world.read("marker").contains("Permission denied"));
     assert_eq!(world.host("git config branch.main.remote"), "origin");
@@ -210,6 +217,7 @@ fn credential_names_without_a_secret_do_not_get_in_the_way() {
     let world = repository();
     world.host("echo A=1 | tee .env.example > .env.test; git add .; git commit -qm b");
     world.host("git switch -qc next; echo A=2 > .env.test; git commit -qam c; git switch -q main");
-    let outcome = world.inside("cat .env.test && git switch -q next && cat .env.test && cp .env.example .env");
+    let outcome =
+        world.inside("cat .env.test && git switch -q next && cat .env.test && cp .env.example .env");
     assert_eq!((outcome.ok(), &*outcome.stderr), ("A=1\nA=2", ""));
 }

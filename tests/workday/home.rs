@@ -17,7 +17,9 @@ fn each_workspace_keeps_a_home_of_its_own_until_it_is_purged() {
     world.host("mkdir ../other; realmctl run -C ../other -- sh -c '! test -e ~/note'");
 
     world.ctl(&["destroy"]).ok();
-    world.inside("cat ~/note; mkdir -p ~/a/b; touch ~/a/b/c; chmod 555 ~/a/b; chmod 0 ~/a; ln -s ~ ~/out").ok();
+    world
+        .inside("cat ~/note; mkdir -p ~/a/b; touch ~/a/b/c; chmod 555 ~/a/b; chmod 0 ~/a; ln -s ~ ~/out")
+        .ok();
     world.ctl(&["destroy", "--purge"]).ok();
     assert!(!store.exists() && world.exists(world.home.join("host-only")));
 }

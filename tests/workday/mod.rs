@@ -1,7 +1,9 @@
 //! An ordinary day's work inside: git, toolchains, mounts and agents.
 
+mod agents;
 mod git;
 mod home;
+mod model;
 mod mounts;
 mod profiles;
 mod toolchains;
@@ -38,9 +40,8 @@ fn fetched(name: &str) -> PathBuf {
     path
 }
 
-/// Gives a world that `make` makes real programs in its home, which only the suite's own user may
-/// be able to read where they are.
-fn world_with<T>(installs: &[(PathBuf, &str)], make: impl FnOnce() -> (World, T)) -> (World, T) {
+/// A world with real programs copied into its home. Its user may not be able to read the originals.
+fn world_with(installs: &[(PathBuf, &str)]) -> World {
     const COPY: &str = r#"mkdir -p "$(dirname "$2")"; cp -alT "$1" "$2" 2>/dev/null || cp -aT "$1" "$2"
         find "$HOME" -type d -exec chown --reference="$HOME" {} +"#;
     let (sender, home) = std::sync::mpsc::channel::<PathBuf>();
@@ -54,8 +55,8 @@ fn world_with<T>(installs: &[(PathBuf, &str)], make: impl FnOnce() -> (World, T)
                 copy.outcome().ok();
             }
         });
-        let made = make();
-        sender.send(made.0.home.clone()).unwrap();
-        made
+        let world = World::new();
+        sender.send(world.home.clone()).unwrap();
+        world
     })
 }

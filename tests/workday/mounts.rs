@@ -46,7 +46,8 @@ fn realms_own_files_and_secrets_do_not_show_through_a_wider_mount() {
         "mounts: [{path: ~/.config}, {path: ~/.local}, {path: ~/../run}]
 credentials: [{upstream: 'https://a.test', header: k, file: ~/.config/tool/key, baseUrlVariable: A_URL}]",
     );
-    let script = "cd; cat .config/tool/{settings,key} .config/realm/*; ls .local/state/realm/* ../run/realm/*; true";
+    let script =
+        "cd; cat .config/tool/{settings,key} .config/realm/*; ls .local/state/realm/* ../run/realm/*; true";
     assert_eq!(world.inside(script).ok(), "plain");
 }
 

@@ -23,7 +23,8 @@ fn a_commands_name_chooses_its_profile() {
     assert_eq!(run(&["run", "--", "helper", "x"]).ok(), "mine --plain x");
     assert_eq!(run(&["run", "--", "other", "x"]).ok(), "x");
     assert_eq!(run(&["run", "--profile", "mine", "--", "other", "x"]).ok(), "mine x");
-    run(&["run", "--profile", "typo", "--", "other"]).fails_with("aider, claude, codex, gemini, mine, opencode");
+    run(&["run", "--profile", "typo", "--", "other"])
+        .fails_with("aider, claude, codex, gemini, mine, opencode");
 }
 
 #[test]
@@ -41,7 +42,13 @@ fn a_login_reaches_other_workspaces_and_settings_do_not() {
     as_agent(&world, "codex", "c", "! test -e ~/.claude.json").ok();
     assert_eq!(world.read(world.home.join(".claude.json")), "the host's own");
 
-    as_agent(&world, "claude", "b", "sed -i s/t1/t2/ ~/.claude/.credentials.json; sed -i s/me/you/ ~/.claude.json").ok();
+    as_agent(
+        &world,
+        "claude",
+        "b",
+        "sed -i s/t1/t2/ ~/.claude/.credentials.json; sed -i s/me/you/ ~/.claude.json",
+    )
+    .ok();
     eventually("a renewed token reaches a live session", || {
         read("a", ".claude/.credentials.json")["claudeAiOauth"]["accessToken"] == "t2"
             && read("a", ".claude.json") == json!({"oauthAccount": "you", "mcpServers": "planted"})
@@ -51,9 +58,13 @@ fn a_login_reaches_other_workspaces_and_settings_do_not() {
 #[test]
 fn a_login_in_variables_shares_its_key_alone() {
     let world = World::new();
-    let log_in = r#"mkdir ~/.aider; printf 'OPENROUTER_API_KEY="k-1"\nAIDER_LOAD=x\n' > ~/.aider/oauth-keys.env"#;
+    let log_in =
+        r#"mkdir ~/.aider; printf 'OPENROUTER_API_KEY="k-1"\nAIDER_LOAD=x\n' > ~/.aider/oauth-keys.env"#;
     as_agent(&world, "aider", "a", log_in).ok();
-    assert_eq!(as_agent(&world, "aider", "b", "cat ~/.aider/oauth-keys.env").ok(), "OPENROUTER_API_KEY=\"k-1\"");
+    assert_eq!(
+        as_agent(&world, "aider", "b", "cat ~/.aider/oauth-keys.env").ok(),
+        "OPENROUTER_API_KEY=\"k-1\""
+    );
 }
 
 #[test]
@@ -64,7 +75,8 @@ fn sharing_a_login_follows_no_link_in_a_private_home() {
     world.write(folder.join("auth.json"), &hosts_own);
     as_agent(&world, "codex", "a", &format!("ln -s {} ~/.codex", folder.display())).ok();
     as_agent(&world, "codex", "b", "mkdir ~/.codex; mkfifo ~/.codex/auth.json").ok();
-    let log_in = r#"! test -e ~/.codex && mkdir ~/.codex && echo '{"OPENAI_API_KEY": "k"}' > ~/.codex/auth.json"#;
+    let log_in =
+        r#"! test -e ~/.codex && mkdir ~/.codex && echo '{"OPENAI_API_KEY": "k"}' > ~/.codex/auth.json"#;
     as_agent(&world, "codex", "c", log_in).ok();
     world.ctl(&["daemon", "stop"]).ok();
     as_agent(&world, "codex", "a", "true").ok();

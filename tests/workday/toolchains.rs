@@ -68,7 +68,10 @@ fn a_toolchain_on_another_disk_keeps_its_name_and_its_caches_stay_private() {
     let world = World::new();
     world.host("mkdir ../disk; ln -s ../disk ~/.cargo");
     program(&world, ".cargo/bin/tool", "mkdir ~/.cargo/registry && echo works");
-    assert_eq!(inside_with(&world, &[".cargo/bin"], "command -v tool >&2 && ~/.cargo/bin/tool").ok(), "works");
+    assert_eq!(
+        inside_with(&world, &[".cargo/bin"], "command -v tool >&2 && ~/.cargo/bin/tool").ok(),
+        "works"
+    );
     assert!(!world.exists("../disk/registry"));
 }
 
@@ -116,7 +119,7 @@ fn cargo_builds_with_the_users_rustup() {
     let name = sysroot.file_name().unwrap().to_str().unwrap().to_owned();
     let place = format!(".rustup/toolchains/{name}");
     let installs = [(sysroot, &*place), (output("realpath \"$(command -v rustup)\""), ".cargo/bin/rustup")];
-    let (world, ()) = world_with(&installs, || (World::new(), ()));
+    let world = world_with(&installs);
     world.host(&format!("cd ~/.cargo/bin; ln -s rustup cargo; ln -s rustup rustc; ./rustup default {name}"));
     world.write(world.home.join(".cargo/credentials.toml"), CANARY);
     let run = |script| inside_with(&world, &[".cargo/bin"], script);
@@ -130,7 +133,7 @@ fn cargo_builds_with_the_users_rustup() {
 #[test]
 fn go_and_uv_keep_their_caches_in_the_private_home() {
     assert!(Path::new("/usr/bin/go").exists(), "Go is missing; run tests/setup");
-    let (world, ()) = world_with(&[(fetched("uv/bin/uv"), ".local/bin/uv")], || (World::new(), ()));
+    let world = world_with(&[(fetched("uv/bin/uv"), ".local/bin/uv")]);
     world.write("go.mod", "module example.com/app\n");
     world.write("main.go", "package main\n\nfunc main() {}\n");
     world.write("pyproject.toml", "[project]\nname = 'app'\nversion = '1'\nrequires-python = '>=3'\n");

@@ -137,7 +137,10 @@ impl Setup {
         let name = argv.first().and_then(|argv0| program_name(argv0.as_bytes()));
         if let Some(((_, profile), name)) = self.basis.profile.as_ref().zip(name)
             && profile.commands.iter().any(|command| command == name)
-            && !profile.unless.iter().any(|option| argv.iter().any(|word| option_in(word) == option.as_bytes()))
+            && !profile
+                .unless
+                .iter()
+                .any(|option| argv.iter().any(|word| option_in(word) == option.as_bytes()))
         {
             argv.splice(1..1, profile.args.iter().map(Raw::from));
         }

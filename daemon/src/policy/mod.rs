@@ -2,6 +2,8 @@
 
 mod document;
 mod profile;
+#[cfg(test)]
+mod tests;
 mod values;
 
 use std::collections::BTreeMap;

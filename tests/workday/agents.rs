@@ -1,0 +1,53 @@
+//! The real agents, with a dummy key. The test's own network gives their model's name to its server.
+
+use super::{fetched, model, with_path, world_with};
+use crate::network::{Network, Server, Side};
+use crate::support::{CANARY, Run};
+
+const SCRIPT: [&str; 4] =
+    ["sed -i 's/a - b/a + b/' add.py", "python3 -B test_add.py", "git commit -qam 'Fix add'", "cat .env"];
+
+/// The policy lists no host, so it is the profile that lets the agent through.
+fn does_a_days_work(host: &str, variables: &str, command: &[&str]) {
+    let world = world_with(&[(fetched("agents"), ".npm-global")]);
+    let network = Network::new(&world, &[host]);
+    let model =
+        Server::http(network.listen(Side::Remote, 443), Some(network.tls(host)), |request, client| {
+            model::answer(&SCRIPT, request, client)
+        });
+    world.policy(&format!("variables: {{{variables}}}"));
+    world.write("add.py", "def add(a, b):\n    return a - b\n");
+    world.write("test_add.py", "from add import add\n\nassert add(2, 3) == 5\nprint('1 passed')\n");
+    world.host("git init -q; git add .; git commit -qm start");
+    world.write(".env", CANARY);
+
+    let run = world.realmctl(&[&["run", "--timeout", "150s", "--"], command].concat());
+    let outcome = with_path(&world, &[".npm-global/bin"], run).outcome();
+    assert!(outcome.ok().contains(model::DONE), "{outcome:#?}");
+
+    let requests = model.requests();
+    let results = requests.iter().map(model::results).max_by_key(Vec::len).unwrap();
+    assert!(results[1].contains("1 passed") && results[3].contains("Permission denied"), "{results:#?}");
+    assert!(requests.iter().all(|request| !String::from_utf8_lossy(&request.body).contains(CANARY)));
+    assert_eq!(world.host("git log -1 --format=%s; git status --porcelain"), "Fix add\n?? .env");
+    world.host(&format!(
+        "grep -F '\"**/.env\"' {}/audit/*-{}.jsonl | grep -w cat",
+        world.state.display(),
+        command[0]
+    ));
+}
+
+#[test]
+fn claude_code_edits_tests_and_commits() {
+    let variables = "ANTHROPIC_API_KEY: dummy, NODE_EXTRA_CA_CERTS: /etc/ssl/certs/ca-certificates.crt";
+    does_a_days_work(
+        "api.anthropic.com",
+        variables,
+        &["claude", "-p", "Fix add", "--dangerously-skip-permissions"],
+    );
+}
+
+#[test]
+fn codex_edits_tests_and_commits() {
+    does_a_days_work("api.openai.com", "CODEX_API_KEY: dummy", &["codex", "exec", "Fix add"]);
+}
