@@ -9,7 +9,6 @@ use std::sync::Arc;
 use std::{fs, io};
 
 use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -126,9 +125,9 @@ impl<'a> Network<'a> {
         ));
         let chain = vec![CertificateDer::from_pem_slice(pem.as_bytes()).unwrap()];
         let key = PrivateKeyDer::from_pem_slice(pem.as_bytes()).unwrap();
-        let config = ServerConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions();
-        Arc::new(config.unwrap().with_no_client_auth().with_single_cert(chain, key).unwrap())
+        #[expect(deprecated, reason = "the daemon uses ring too")]
+        let config = ServerConfig::builder();
+        Arc::new(config.with_no_client_auth().with_single_cert(chain, key).unwrap())
     }
 
     fn bound(&self, side: Side, kind: &str, port: u16) -> OwnedFd {

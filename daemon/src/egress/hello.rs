@@ -100,27 +100,23 @@ impl<'a> Fields<'a> {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::Arc;
-
     use proptest::prelude::*;
     use proptest::sample::Index;
     use proptest::test_runner::RngSeed;
-    use tokio_rustls::rustls::crypto::ring;
     use tokio_rustls::rustls::server::Acceptor;
-    use tokio_rustls::rustls::{ClientConfig, ClientConnection, RootCertStore};
+    use tokio_rustls::rustls::{ClientConnection, RootCertStore};
 
     use super::*;
+    use crate::egress::credential::forward::client_config;
 
     /// One record, as rustls writes it.
     fn real_hello(name: &str) -> Vec<u8> {
-        let config = ClientConfig::builder_with_provider(ring::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_root_certificates(RootCertStore::empty())
-            .with_no_client_auth();
         let mut bytes = Vec::new();
         let name = name.to_owned().try_into().unwrap();
-        ClientConnection::new(Arc::new(config), name).unwrap().write_tls(&mut bytes).unwrap();
+        ClientConnection::new(client_config(RootCertStore::empty()), name)
+            .unwrap()
+            .write_tls(&mut bytes)
+            .unwrap();
         bytes
     }
 

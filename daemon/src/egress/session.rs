@@ -13,7 +13,7 @@ use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 use tokio::sync::Semaphore;
 
-use super::credential::{self, Route};
+use super::credential::{self, Route, forward};
 use super::dial::Dialer;
 use super::hello::{self, Opening};
 use super::pattern::{HTTP_PORT, HTTPS_PORT, Host, Target};
@@ -150,7 +150,7 @@ impl Session {
         let outcome = match self.connections.try_acquire() {
             Err(_) => Err(too_many()),
             Ok(_slot) if target.host.is_localhost() && self.route(target.port).is_some() => {
-                return Box::pin(credential::serve(self, target.port, inside, report)).await;
+                return Box::pin(forward::serve(self, target.port, inside, report)).await;
             }
             Ok(_slot) => self.carry(&mut inside, &target).await,
         };

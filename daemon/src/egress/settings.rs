@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::Uri;
 use hyper::header::{HeaderName, HeaderValue};
-use schemars::JsonSchema;
-use serde::Deserialize;
+use schemars::{JsonSchema, Schema, json_schema};
+use serde::{Deserialize, Deserializer, de};
 
 use super::pattern::{HTTP_PORT, HTTPS_PORT, Host, HostPattern, Target};
 
@@ -26,9 +26,8 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
-#[serde(try_from = "ProxyEntry")]
-#[schemars(with = "ProxyEntry")]
+#[derive(Clone, Debug, PartialEq, JsonSchema)]
+#[schemars(with = "ProxyEntry", transform = or_a_url)]
 pub struct Proxy {
     pub(super) address: Target,
     pub(super) authorization: Option<Hidden>,
@@ -37,7 +36,7 @@ pub struct Proxy {
 
 /// An HTTP proxy that carries the allowed traffic, by CONNECT.
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a mapping such as `{ url: \"http://proxy.example.com:3128\" }`")]
+#[serde(deny_unknown_fields)]
 struct ProxyEntry {
     /// `http://[USER:PASSWORD@]HOST[:PORT]`, with special characters percent-encoded.
     url: String,
@@ -54,6 +53,36 @@ impl fmt::Debug for Hidden {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("[hidden]")
     }
+}
+
+/// A URL alone stands for `{ url: … }`. An untagged enum would lose the cause of an error.
+impl<'de> Deserialize<'de> for Proxy {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct EitherForm;
+
+        impl<'de> de::Visitor<'de> for EitherForm {
+            type Value = Proxy;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a URL, or a mapping with `url` and `except`")
+            }
+
+            fn visit_str<E: de::Error>(self, url: &str) -> Result<Proxy, E> {
+                ProxyEntry { url: url.into(), except: Vec::new() }.try_into().map_err(E::custom)
+            }
+
+            fn visit_map<A: de::MapAccess<'de>>(self, map: A) -> Result<Proxy, A::Error> {
+                let entry = ProxyEntry::deserialize(de::value::MapAccessDeserializer::new(map))?;
+                entry.try_into().map_err(de::Error::custom)
+            }
+        }
+
+        deserializer.deserialize_any(EitherForm)
+    }
+}
+
+fn or_a_url(schema: &mut Schema) {
+    *schema = json_schema!({ "anyOf": [{ "type": "string" }, schema] });
 }
 
 impl TryFrom<ProxyEntry> for Proxy {
@@ -216,6 +245,7 @@ mod tests {
     #[test]
     fn a_proxy_password_is_decoded_and_never_printed() {
         let proxy: Proxy = parse(b"url: http://me:p%40ss/w%@proxy.test:3128/").unwrap();
+        assert_eq!(parse::<Proxy>(b"http://me:p%40ss/w%@proxy.test:3128").unwrap(), proxy);
         assert_eq!(proxy.address.to_string(), "proxy.test:3128");
         let expected = format!("Basic {}", BASE64_STANDARD.encode("me:p@ss/w%"));
         assert!(!format!("{proxy:?}").contains(&expected));
@@ -223,7 +253,7 @@ mod tests {
         for bad in [
             "url: socks5://me:hunter2@proxy.test",
             "url: http://me:hunter2@proxy.test:99999",
-            "http://me:hunter2@p",
+            "https://me:hunter2@p",
         ] {
             let error = parse::<Proxy>(bad.as_bytes()).unwrap_err().cause;
             assert!(error.contains("url") && !error.contains("hunter2"), "{error}");

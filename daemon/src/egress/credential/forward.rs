@@ -14,7 +14,6 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
 use tokio::sync::OnceCell;
 use tokio_rustls::TlsConnector;
-use tokio_rustls::rustls::crypto::ring;
 use tokio_rustls::rustls::pki_types::ServerName;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
 
@@ -170,10 +169,16 @@ async fn secure(stream: TcpStream, target: &Target) -> Result<SendRequest<Incomi
 fn trusting_the_host() -> TlsConnector {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    let config = ClientConfig::builder_with_provider(ring::default_provider().into())
-        .with_safe_default_protocol_versions()
-        .expect("ring has ciphers for them");
-    Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into()
+    client_config(roots).into()
+}
+
+pub fn client_config(roots: RootCertStore) -> Arc<ClientConfig> {
+    #[expect(
+        deprecated,
+        reason = "ring lacks post-quantum key exchange, but spares every install a build of AWS-LC"
+    )]
+    let config = ClientConfig::builder();
+    Arc::new(config.with_root_certificates(roots).with_no_client_auth())
 }
 
 fn failed(target: &Target, error: impl Display) -> Failure {

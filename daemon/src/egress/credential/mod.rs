@@ -1,6 +1,6 @@
 //! Credentials: a reverse proxy on a loopback port of the session, which adds the real secret.
 
-mod forward;
+pub mod forward;
 mod mask;
 mod secret;
 
@@ -11,7 +11,6 @@ use std::sync::Arc;
 use realm_proto::Dirs;
 use ring::digest::{SHA256, digest};
 
-pub use self::forward::serve;
 use self::secret::Vault;
 use super::{Credential, Settings};
 
