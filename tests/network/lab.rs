@@ -28,7 +28,7 @@ bring_up near 1 | ip -batch -
 bring_up far 2 | nsenter --target "$remote" --net ip -batch -
 for name in hosts resolv.conf nsswitch.conf ssl/certs; do mount --bind "$1/$name" "/etc/$name"; done
 echo "$remote"
-cat
+read -r
 "#;
 const SEND_SOCKET: &str = "
 import socket as s, sys

@@ -17,7 +17,8 @@ fn a_listed_host_port_is_localhost_inside() {
     assert_eq!(outcome.ok(), "hello\nhello\nhello\nConnectionRefusedError\nConnectionResetError");
     assert!(outcome.stderr.contains("localhost:5433 cannot be reached"), "{outcome:?}");
     assert_eq!(other.connections(), 0);
-    world.policy("");
+    world.policy("egressAllow: ['localhost:6379']");
+    assert_eq!(world.inside(&format!("{GREETING}; greeting localhost 6379")).ok(), "hello");
     assert_eq!(world.inside(&format!("{GREETING}; greeting localhost 5432")).ok(), "ConnectionRefusedError");
 }
 

@@ -11,6 +11,8 @@ const SECRET_STEMS: &[&str] =
 const SECRET_PARTS: &[&str] = &["auth", "bearer", "dsn", "pass", "pat", "pw", "pwd", "sig", "signature"];
 /// Options whose value is `USER:PASSWORD`.
 const LOGIN_OPTIONS: &[&str] = &["-u", "--user", "--proxy-user"];
+/// After one of these words, `-p` gives a password.
+const PASSWORD_COMMANDS: &[&str] = &["login", "mariadb", "mysql", "mysqladmin", "mysqldump", "sshpass"];
 const SCHEMES: &[&str] = &["basic ", "bearer ", "token "];
 const TOKEN_PREFIXES: &[&str] = &[
     "AIza",
@@ -41,14 +43,23 @@ const TOKEN_PREFIXES: &[&str] = &[
 const MIN_TOKEN_BYTES: usize = 16;
 
 pub fn redact(argv: &[String]) -> Vec<String> {
-    let (mut redacted, mut room, mut previous) = (Vec::with_capacity(argv.len()), MAX_RECORDED_BYTES, "");
+    let (mut redacted, mut room) = (Vec::with_capacity(argv.len()), MAX_RECORDED_BYTES);
+    let mut p_is_password = false;
     for (index, argument) in argv.iter().enumerate() {
         let Some(left) = room.checked_sub(argument.len() + 1) else {
             redacted.push(format!("[{} more arguments]", argv.len() - index));
             break;
         };
-        redacted.push(redact_argument(previous, argument));
-        (room, previous) = (left, argument);
+        redacted.push(match &argv[..index] {
+            [.., option] if p_is_password && option == "-p" && !argument.starts_with('-') => REDACTED.into(),
+            _ if p_is_password && argument.len() > 2 && argument.starts_with("-p") => format!("-p{REDACTED}"),
+            [.., verb, name] if verb == "set" && name.rsplit(':').next().is_some_and(is_secret_name) => {
+                REDACTED.into()
+            }
+            earlier => redact_argument(earlier.last().map_or("", String::as_str), argument),
+        });
+        p_is_password |= argument.rsplit('/').next().is_some_and(|word| PASSWORD_COMMANDS.contains(&word));
+        room = left;
     }
     redacted
 }
@@ -186,6 +197,9 @@ mod tests {
             ("curl|-u|me:pw|-H|Authorization: Bearer abc", "curl|-u|me:#|-H|Authorization: Bearer #"),
             ("sh|-c|curl -u me:pw -H 'Cookie: a=b; c=d' x", "sh|-c|curl -u me:# -H 'Cookie: #' x"),
             ("git|clone|https://me:p@ss@a.test/r", "git|clone|https://me:#@a.test/r"),
+            ("/usr/bin/mysql|-ppw|db", "/usr/bin/mysql|-p#|db"),
+            ("docker|login|-p|pw|a.test", "docker|login|-p|#|a.test"),
+            ("npm|config|set|//a.test/:_authToken|abc", "npm|config|set|//a.test/:_authToken|#"),
             ("git|clone|https://abc@a.test/r", "git|clone|https://#@a.test/r"),
             ("env|URL=postgres://me:pw@db/x", "env|URL=postgres://me:#@db/x"),
             ("curl|https://a.test/?q=1&access_token=abc&r=2", "curl|https://a.test/?q=1&access_token=#&r=2"),
@@ -205,6 +219,7 @@ mod tests {
     fn ordinary_commands_are_untouched() {
         for command in [
             "make|CFLAGS=-O2|PATH=/bin|-j2",
+            "mkdir|-p|login",
             "git|commit|--author=Me|-m|Rename the token type",
             "git|push|-u|origin|ssh://git@a.test:22/r|https://a.test:8443/@scope/x",
             "cargo|test|token::parse|--no-auth|x",

@@ -64,6 +64,17 @@ impl HostPattern {
         self.host.is_localhost() && !self.wildcard
     }
 
+    /// The ports of the host's loopback that this names.
+    pub(super) fn loopback_ports(&self) -> Vec<u16> {
+        let is_loopback =
+            self.is_localhost() || matches!(self.host, Host::Address(address) if address.is_loopback());
+        match self.port {
+            _ if !is_loopback => Vec::new(),
+            Some(port) => vec![port],
+            None => vec![HTTPS_PORT, HTTP_PORT],
+        }
+    }
+
     pub(super) fn allows(&self, target: &Target) -> bool {
         self.covers(target) && (self.port.is_some() || matches!(target.port, HTTPS_PORT | HTTP_PORT))
     }

@@ -97,7 +97,7 @@ impl Session {
 
     pub fn relayed_ports(&self) -> Vec<u16> {
         let config = self.config();
-        config.settings.host_ports.iter().chain(config.routes.keys()).copied().collect()
+        config.settings.loopback_ports().chain(config.routes.keys().copied()).collect()
     }
 
     pub fn variables(&self) -> Variables {
@@ -227,7 +227,8 @@ impl Session {
     fn line_for(&self, target: &Target) -> String {
         let is_usual = matches!(target.port, HTTPS_PORT | HTTP_PORT);
         let entry = if is_usual { target.host.to_string() } else { target.to_string() };
-        self.add(&format!("egressAllow: [\"{entry}\"]"))
+        let merge = if self.config().settings.allow.is_empty() { "" } else { ", merged with the list there" };
+        self.add(&format!("egressAllow: [\"{entry}\"]")) + merge
     }
 
     fn add(&self, line: &str) -> String {

@@ -20,6 +20,11 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// `hostPorts`, and what the allow-list says to the same effect.
+    pub(super) fn loopback_ports(&self) -> impl Iterator<Item = u16> {
+        self.host_ports.iter().copied().chain(self.allow.iter().flat_map(HostPattern::loopback_ports))
+    }
+
     /// The files that hold or print a secret. No session may read or change them.
     pub fn secret_files(&self, home: &Path) -> Vec<PathBuf> {
         self.credentials.iter().flat_map(|credential| credential.source.files(home)).collect()

@@ -23,6 +23,7 @@ use crate::egress::pattern::{HTTPS_PORT, Host, Target};
 use crate::egress::settings::percent_decode;
 use crate::egress::{Credential, Failure, Session};
 
+const MAX_HEAD_BYTES: usize = 64 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(30);
 /// These describe one connection (RFC 9110, section 7.6.1), and not the message.
 const HOP_HEADERS: [&str; 8] = [
@@ -69,7 +70,10 @@ pub async fn serve<F: Future<Output = ()>>(
     };
     let service = hyper::service::service_fn(|request| async { Ok::<_, Infallible>(answer(request).await) });
     // An error here is a program that hung up, or one that hyper has told of its bad request.
-    let _ = hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(inside), service).await;
+    let _ = hyper::server::conn::http1::Builder::new()
+        .max_buf_size(MAX_HEAD_BYTES)
+        .serve_connection(TokioIo::new(inside), service)
+        .await;
 }
 
 fn check(request: &Request<Incoming>, credential: &Credential) -> Result<(), Failure> {

@@ -33,7 +33,8 @@ pub fn routes(settings: &Settings, dirs: &Arc<Dirs>, workspace: &Path) -> BTreeM
         let hash = digest(&SHA256, name.as_bytes());
         let wanted =
             FIRST_PORT + u16::from_be_bytes([hash.as_ref()[0], hash.as_ref()[1]]) % (u16::MAX - FIRST_PORT);
-        let is_free = |port: &u16| !routes.contains_key(port) && !settings.host_ports.contains(port);
+        let is_free =
+            |port: &u16| !routes.contains_key(port) && !settings.loopback_ports().any(|used| used == *port);
         if let Some(port) = (1..=wanted).rev().find(is_free) {
             let vault = Vault::new(credential.source.clone(), dirs.clone(), workspace);
             routes.insert(port, Arc::new(Route { credential: credential.clone(), vault }));
