@@ -41,9 +41,9 @@ pub fn main() -> ExitCode {
     let arguments: Vec<_> =
         std::env::args_os().skip(1).map(|word| word.to_string_lossy().into_owned()).collect();
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        // ["keeper"] => return realm_sandbox::keeper_main(),
-        // ["init", ..] => return realm_sandbox::init_main(),
-        // ["probe", ..] => return realm_sandbox::kernel::probe_main(),
+        ["keeper"] => return realm_sandbox::keeper_main(),
+        ["init", ..] => return realm_sandbox::init_main(),
+        ["probe", ..] => return realm_sandbox::kernel::probe_main(),
         [] => service::serve(Mode::Foreground),
         ["--on-demand"] => service::serve(Mode::OnDemand),
         ["doctor"] => print_checks(None),

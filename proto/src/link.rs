@@ -35,6 +35,8 @@ pub enum FromKeeper {
     Output(Raw),
     /// Bytes that clear a terminal and restore the screen and modes as of all earlier `Output`.
     Screen(Raw),
+    /// The command has turned off line editing or echo. Sent once, before the output that follows.
+    WantsKeys,
     /// Another link has taken the terminal. This is the last message.
     Replaced,
     /// The command and its descendants have ended. This is the last message.

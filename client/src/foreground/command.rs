@@ -154,6 +154,7 @@ impl Foreground {
         for message in self.link.receive()? {
             match message {
                 FromKeeper::Output(bytes) | FromKeeper::Screen(bytes) => self.show(bytes.as_bytes()),
+                FromKeeper::WantsKeys => self.wants_keys = true,
                 FromKeeper::Replaced => return Ok(Some(Ending::Replaced)),
                 FromKeeper::Exit(exit) => return Ok(Some(Ending::Exited(exit))),
             }

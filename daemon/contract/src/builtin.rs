@@ -61,7 +61,11 @@ pub(crate) enum Role {
 use GuardKind::{AutoRun, Credential, GitConfig, GitHook, GitPointer, SelfProtection};
 
 pub(crate) const TABLE: &[(Role, &[&str])] = &[
-    (Role::Guards(SelfProtection), &["**/.realm", "**/.realm/**", "**/.deepcode/file-contract.{yaml,yml}"]),
+    // The gate writes its own copy of a file that it has checked to `.realm.installing`.
+    (
+        Role::Guards(SelfProtection),
+        &["**/.realm", "**/.realm.installing", "**/.realm/**", "**/.deepcode/file-contract.{yaml,yml}"],
+    ),
     (
         Role::Guards(Credential),
         &[

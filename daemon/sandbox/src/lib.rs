@@ -1,8 +1,24 @@
 //! The sandbox: its mount plan, its keeper and init processes, and the gate.
 
+mod gate;
+pub mod git;
+mod init;
+mod keeper;
+pub mod kernel;
+mod mount;
+mod net;
+mod plan;
+mod remove;
 mod spec;
+#[allow(unsafe_code)]
+mod sys;
 mod variables;
 pub mod wire;
 
+pub use init::main as init_main;
+pub use keeper::main as keeper_main;
+pub use plan::SYSTEM_TREES;
+pub use remove::remove_tree;
 pub use spec::{GeneratedFile, Link, Mount, Spec};
+pub use sys::inherited_descriptor;
 pub use variables::Variables;

@@ -38,7 +38,7 @@ struct Holder {
 pub fn activated_listener() -> io::Result<Option<UnixListener>> {
     sd_notify::listen_fds()?
         .next()
-        .map(|fd| Err(io::Error::other(format!("realm_sandbox::inherited_descriptor({fd})"))))
+        .map(|fd| realm_sandbox::inherited_descriptor(fd).map(Into::into))
         .transpose()
 }
 

@@ -1,0 +1,48 @@
+//! `execve`, and the tag that init sets just before it.
+
+use std::os::fd::AsFd;
+
+use realm_contract::Kind;
+use realm_proto::Access;
+use rustix::fs::{AtFlags, OFlags};
+use rustix::io::Errno;
+
+use super::decode::At;
+use super::resolve::Site;
+use super::worker::Call;
+use super::{Outcome, Result};
+
+impl Call<'_> {
+    /// The gate cannot exec for a caller, and the path may change before the kernel reads it. So
+    /// `execute` is a guard rail, as it is anyway where a file can be copied.
+    pub fn exec(&self, at: &At, flags: AtFlags) -> Result<Outcome> {
+        let object = self.steadily(|| self.object(at, flags))?;
+        match &object.site {
+            Site::At(location) if object.stat.is_file() => {
+                self.check_root_may_read(location, &object.stat)?;
+                // A running program's bytes can be read from its memory.
+                for access in [Access::Execute, Access::Read] {
+                    let is_as_tracked = || self.is_as_tracked(location, object.fd.as_fd());
+                    self.enforce(
+                        self.objection(location, Kind::File, access, is_as_tracked),
+                        "run",
+                        Some(&object.stat),
+                    )?;
+                }
+            }
+            Site::Nowhere(held) if held.contains(OFlags::PATH) => return Err(Errno::ACCESS.into()),
+            _ => {}
+        }
+        drop(self.gate.handovers.of(&object.stat));
+        Ok(Outcome::Continue)
+    }
+
+    /// What decides is in registers, and only init's children are without a tag.
+    pub fn tag(&self, own: bool, sets: bool) -> Result<Outcome> {
+        if sets && !(own && self.caller.process().is_none()) {
+            Err(Errno::PERM.into())
+        } else {
+            Ok(Outcome::Continue)
+        }
+    }
+}

@@ -1,0 +1,169 @@
+//! The gate: a seccomp supervisor that judges each trapped call and carries it out itself.
+//!
+//! 1. It decides on what it holds: arguments are copied once, and paths become descriptors.
+//! 2. No operation lowers the protection of an existing object.
+//! 3. It lends no authority: it acts with the caller's rights, umask and view.
+
+mod ask;
+mod attributes;
+mod caller;
+mod decode;
+mod exec;
+mod fifo;
+pub mod filter;
+mod git;
+mod judge;
+mod names;
+mod open;
+mod order;
+mod path;
+mod places;
+mod pool;
+mod rename;
+mod resolve;
+mod rules;
+mod socket;
+mod stat;
+mod worker;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+
+pub use self::places::Place;
+pub use self::rules::Compiled;
+pub use self::stat::Stat;
+use crate::keeper::Uplink;
+use crate::net::Names;
+use crate::sys::seccomp::Listener;
+use crate::{Spec, wire};
+
+/// Opens an object without reading or writing it.
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// What the gate needs of the host, opened before the host's root is gone.
+pub struct HostFiles {
+    /// Callers appear here under the ids that notifications give.
+    proc: OwnedFd,
+    /// `/proc/self/fd`, through which a held object is named, reopened and changed.
+    own_descriptors: OwnedFd,
+    /// The host's `/proc/net/unix`.
+    sockets: Mutex<File>,
+    rename_lock: File,
+}
+
+impl HostFiles {
+    pub fn open(rename_lock: &Path) -> io::Result<Self> {
+        Ok(Self {
+            proc: rustix::fs::open("/proc", HANDLE, Mode::empty())?,
+            own_descriptors: rustix::fs::open("/proc/self/fd", HANDLE, Mode::empty())?,
+            sockets: File::open("/proc/self/net/unix")?.into(),
+            rename_lock: File::options()
+                .read(true)
+                .write(true)
+                .create(true)
+                .truncate(false)
+                .mode(0o600)
+                .open(rename_lock)?,
+        })
+    }
+}
+
+pub struct Parts {
+    pub listener: Listener,
+    pub host: HostFiles,
+    pub places: Vec<Place>,
+    pub rules: Compiled,
+    pub names: Arc<Names>,
+    pub uplink: Arc<Uplink>,
+}
+
+pub struct Gate {
+    listener: Listener,
+    host: HostFiles,
+    root: OwnedFd,
+    run_by_root: bool,
+    places: places::Places,
+    rules: rules::Current,
+    moves: order::Moves,
+    pool: pool::Pool,
+    handovers: open::Handovers,
+    saves: ask::Saves,
+    pointers: git::Pointers,
+    /// Held while a connection is made, since its listener takes the destination's own port.
+    connecting: Mutex<()>,
+    names: Arc<Names>,
+    uplink: Arc<Uplink>,
+}
+
+impl Gate {
+    pub fn start(spec: &Spec, parts: Parts) -> io::Result<Arc<Self>> {
+        let Parts { listener, host, places, rules, names, uplink } = parts;
+        listener.prefer_synchronous_wake_up();
+        crate::sys::interrupt_on(fifo::TICK_SIGNAL);
+        let gate = Arc::new(Self {
+            listener,
+            root: rustix::fs::open("/", HANDLE, Mode::empty())?,
+            run_by_root: rustix::process::geteuid().is_root(),
+            places: places::Places::new(spec, places, &host.proc)?,
+            rules: rules::Current::new(rules),
+            moves: order::Moves::new(&host.rename_lock)?,
+            pool: pool::Pool::new(),
+            handovers: open::Handovers::new(),
+            saves: ask::Saves::default(),
+            pointers: git::Pointers::default(),
+            connecting: Mutex::default(),
+            host,
+            names,
+            uplink,
+        });
+        gate.pool.start(&gate)?;
+        Ok(gate)
+    }
+
+    pub fn set_rules(&self, rules: wire::Rules) {
+        let compiled = Arc::new(rules.into());
+        self.rules.change(|rules| rules.compiled = compiled);
+    }
+
+    pub fn set_locks(&self, locks: Vec<wire::ForeignLock>) {
+        self.rules.change(|rules| rules.set_locks(locks));
+    }
+}
+
+/// How a call that the gate has dealt with ends.
+enum Outcome {
+    /// It returns 0.
+    Done,
+    /// The kernel carries it out, and may find other arguments by then. Each use says why that is safe.
+    Continue,
+    /// It has returned already, with a descriptor.
+    Answered,
+}
+
+/// Why a call goes no further.
+enum Stop {
+    Fail(Errno),
+    /// Once every lock is released, the question is put. If allowed, the call starts afresh.
+    Ask(Box<ask::Asked>),
+}
+
+impl From<Errno> for Stop {
+    fn from(errno: Errno) -> Self {
+        Self::Fail(errno)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Fail(Errno::from_io_error(&error).unwrap_or(Errno::IO))
+    }
+}
+
+type Result<T, E = Stop> = std::result::Result<T, E>;

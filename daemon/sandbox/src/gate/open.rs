@@ -1,0 +1,363 @@
+//! `open` in all its forms.
+//!
+//! An open for reading never gets `Continue`: another thread could change the path, and the floor
+//! must allow reads because `execve` needs them.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::{Mutex, MutexGuard};
+
+use realm_contract::{GuardKind, Kind};
+use realm_proto::{Access, Verdict};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, openat, openat2};
+use rustix::io::Errno;
+
+use super::decode::At;
+use super::resolve::{Entry, Found, Location, Object, Site, process_of};
+use super::stat::Stat;
+use super::worker::Call;
+use super::{Outcome, Result, path};
+use crate::plan::Area;
+
+/// `O_TMPFILE` without the `O_DIRECTORY` that it includes.
+const UNNAMED: OFlags = OFlags::TMPFILE.difference(OFlags::DIRECTORY);
+/// The gate must not wait on a FIFO or a lease by accident, nor gain a terminal.
+const FOR_THE_GATE: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+
+fn reads(flags: OFlags) -> bool {
+    flags & OFlags::ACCMODE != OFlags::WRONLY && !flags.contains(OFlags::PATH)
+}
+
+pub fn writes(flags: OFlags) -> bool {
+    flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
+}
+
+fn accesses(flags: OFlags) -> impl Iterator<Item = Access> {
+    reads(flags).then_some(Access::Read).into_iter().chain(writes(flags).then_some(Access::Write))
+}
+
+/// The gate's copy of a file lives a moment longer than the call that opened it. In that moment
+/// the file could not be executed, nor its `flock` be taken again, so those wait for it here.
+pub struct Handovers([Mutex<()>; 61]);
+
+impl Handovers {
+    pub fn new() -> Self {
+        Self(std::array::from_fn(|_| Mutex::default()))
+    }
+
+    pub fn of(&self, file: &Stat) -> MutexGuard<'_, ()> {
+        self.0[file.identity.inode as usize % self.0.len()].lock().unwrap()
+    }
+}
+
+impl Call<'_> {
+    pub fn open(&self, at: &At, flags: OFlags, mode: Mode) -> Result<Outcome> {
+        if flags.contains(UNNAMED) {
+            return self.open_unnamed(at, flags, mode);
+        }
+        if flags.contains(OFlags::CREATE) {
+            return self.open_or_create(at, flags, mode);
+        }
+        if let Some((file, stat, area)) =
+            self.gate.moves.undisturbed(|| self.open_plain(at, flags)).transpose()?.flatten()
+        {
+            return self.finish_open(file, &stat, flags, area);
+        }
+        let object = self.steadily(|| self.find(at, !flags.contains(OFlags::NOFOLLOW)))?.existing()?;
+        self.open_existing(object, flags)
+    }
+
+    /// The common case in one look-up: an allowed path with no link and no `..`. `None` if it is not that.
+    fn open_plain(&self, at: &At, flags: OFlags) -> Result<Option<(OwnedFd, Stat, Area)>, Errno> {
+        if flags.contains(OFlags::TRUNC) || path::climbs(&at.path) {
+            return Ok(None);
+        }
+        let (folder, mut path) = self.start_of(at)?;
+        path::push(&mut path, &at.path);
+        let is_allowed = |judgement: realm_contract::Judgement| {
+            accesses(flags).all(|access| judgement.ruling(access).verdict == Verdict::Allow)
+        };
+        let is_special = [&b"/proc"[..], b"/dev"].iter().any(|tree| path::below(tree, &path).is_some());
+        if is_special
+            || !self.judge(&path, Kind::File).is_none_or(is_allowed)
+            || (writes(flags) && self.locked(&path, false).is_some())
+        {
+            return Ok(None);
+        }
+        let file = match openat2(
+            folder,
+            &at.path[..],
+            flags | FOR_THE_GATE,
+            Mode::empty(),
+            ResolveFlags::NO_SYMLINKS,
+        ) {
+            Err(Errno::LOOP | Errno::NXIO | Errno::AGAIN | Errno::ROFS) => return Ok(None),
+            file => file?,
+        };
+        let stat = Stat::of(&file)?;
+        let area = self.gate.places.area(stat.mount, &path).ok_or(Errno::ACCESS)?;
+        Ok((!(self.gate.run_by_root && area == Area::System)).then_some((file, stat, area)))
+    }
+
+    fn open_or_create(&self, at: &At, flags: OFlags, mode: Mode) -> Result<Outcome> {
+        if flags.contains(OFlags::DIRECTORY) {
+            return Err(Errno::INVAL.into());
+        }
+        let exclusive = flags.contains(OFlags::EXCL);
+        loop {
+            let order = self.thread.order.shared()?;
+            let found = match exclusive || at.path.ends_with(b"/") {
+                true => Found::Missing(self.entry(at)?),
+                false => self.find(at, !flags.contains(OFlags::NOFOLLOW))?,
+            };
+            let entry = match found {
+                Found::Missing(entry) => entry,
+                Found::Object(object) if object.stat.is_dir() => return Err(Errno::ISDIR.into()),
+                Found::Object(object) => {
+                    drop(order);
+                    return self.open_existing(object, flags);
+                }
+            };
+            if let Some(outcome) = self.divert_pointer(&entry.location, flags)? {
+                return Ok(outcome);
+            }
+            let (file, stat) = match self.create(&entry, flags, mode) {
+                // The host, or another call, made it first.
+                Err(super::Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,
+                created => created?,
+            };
+            drop(order);
+            return self.hand_over(file, Some(&stat), flags).inspect_err(|_| {
+                if entry.stat().is_ok_and(|now| now.is_some_and(|now| now.identity == stat.identity)) {
+                    let _ = rustix::fs::unlinkat(&entry.folder, entry.bare_name(), AtFlags::empty());
+                }
+            });
+        }
+    }
+
+    fn create(&self, entry: &Entry<'_>, flags: OFlags, mode: Mode) -> Result<(OwnedFd, Stat)> {
+        let mut save = None;
+        // The kernel refuses a name that cannot be a file's, and no verdict comes before that.
+        for access in
+            accesses(flags | OFlags::TRUNC).filter(|_| !entry.is_no_name() && !entry.name.ends_with(b"/"))
+        {
+            let Some(strict) = self.objection(&entry.location, Kind::File, access, || false) else {
+                continue;
+            };
+            if entry.stat()?.is_some() {
+                return Err(Errno::EXIST.into());
+            }
+            let objection = self.objection(&entry.location, Kind::File, access, || true);
+            let is_draft = access == Access::Write && looks_temporary(entry.bare_name(), flags);
+            self.enforce(
+                objection,
+                if is_draft { "save a file in this folder, starting with" } else { "create" },
+                None,
+            )?;
+            if access == Access::Write && (is_draft || objection.is_none()) {
+                save = Some(strict.ruling.rule);
+            }
+        }
+        self.take_callers_umask()?;
+        let own_flags = flags | OFlags::EXCL | OFlags::CLOEXEC;
+        let file = self.wrote(&entry.location, openat(&entry.folder, &entry.name[..], own_flags, mode))?;
+        let stat = Stat::of(&file)?;
+        save.into_iter().for_each(|rule| self.begin_save(&stat, rule));
+        Ok((file, stat))
+    }
+
+    /// It has no name to judge until it is linked.
+    fn open_unnamed(&self, at: &At, flags: OFlags, mode: Mode) -> Result<Outcome> {
+        if !flags.contains(OFlags::DIRECTORY)
+            || flags.contains(OFlags::CREATE)
+            || !flags.intersects(OFlags::ACCMODE)
+        {
+            return Err(Errno::INVAL.into());
+        }
+        let folder = self.steadily(|| self.find(at, !flags.contains(OFlags::NOFOLLOW)))?.existing()?;
+        let Site::At(location) = &folder.site else { return Err(Errno::NOENT.into()) };
+        self.take_callers_umask()?;
+        let file = self.wrote(location, openat(&folder.fd, ".", flags | OFlags::CLOEXEC, mode))?;
+        let stat = Stat::of(&file)?;
+        self.hand_over(file, Some(&stat), flags)
+    }
+
+    fn open_existing(&self, object: Object, flags: OFlags) -> Result<Outcome> {
+        let Object { fd, stat, site } = &object;
+        if flags.contains(OFlags::DIRECTORY) && !stat.is_dir() {
+            return Err(Errno::NOTDIR.into());
+        }
+        if stat.is_symlink() {
+            return Err(Errno::LOOP.into());
+        }
+        let location = match site {
+            Site::At(location) => location,
+            Site::Nowhere(held)
+                if accesses(flags).all(|wanted| accesses(*held).any(|had| had == wanted))
+                    || stat.is_dir() =>
+            {
+                return self.reopen(&object, flags);
+            }
+            Site::Nowhere(_) => return Err(Errno::ACCESS.into()),
+        };
+        if stat.is_dir() {
+            return self.reopen(&object, flags);
+        }
+        if matches!(location.area, Area::Devices | Area::Proc) {
+            // Only the caller's own open can gain a terminal. Should the path change, the floor
+            // lets an open for writing reach nothing but devices and `/proc`.
+            if [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE)) {
+                return Ok(Outcome::Continue);
+            }
+            return self.open_special(&object, location, flags);
+        }
+        self.check_root_may_read(location, stat)?;
+        for access in accesses(flags) {
+            let Some(objection) =
+                self.objection(location, Kind::File, access, || self.is_as_tracked(location, fd.as_fd()))
+            else {
+                continue;
+            };
+            if !writes(flags)
+                && !objection.asks()
+                && let Some(stand_in) = self.stand_in(objection.path)?
+            {
+                return self.reopen(&stand_in, flags);
+            }
+            if objection.is(GuardKind::GitPointer)
+                && let Some(outcome) = self.divert_pointer(location, flags)?
+            {
+                return Ok(outcome);
+            }
+            if !(access == Access::Write
+                && stat.size == 0
+                && objection.asks()
+                && self.is_saving(stat, objection.ruling.rule))
+            {
+                self.enforce(
+                    Some(objection),
+                    if access == Access::Read { "read" } else { "write" },
+                    Some(stat),
+                )?;
+            }
+        }
+        self.reopen(&object, flags)
+    }
+
+    /// A device, or a file of `/proc`, to be read.
+    fn open_special(&self, object: &Object, location: &Location, flags: OFlags) -> Result<Outcome> {
+        if &location.path[..] == b"/dev/tty" {
+            let path = format!("/dev/pts/{}", self.caller.terminal()?);
+            let terminal =
+                rustix::fs::open(path, flags.difference(OFlags::CREATE) | FOR_THE_GATE, Mode::empty())?;
+            return self.finish_open(terminal, &object.stat, flags, location.area);
+        }
+        // Yama lets only an ancestor read a process's memory, and the keeper is everyone's.
+        let is_others_memory = process_of(&location.path).is_some()
+            && location.path.ends_with(b"/mem")
+            && !self.is_own_process(&location.path);
+        if is_others_memory {
+            return Err(Errno::ACCESS.into());
+        }
+        self.check_root_may_read(location, &object.stat)?;
+        self.reopen(object, flags)
+    }
+
+    /// The file that the policy gives in place of a denied one. It must be readable itself.
+    fn stand_in(&self, denied: &[u8]) -> Result<Option<Object>> {
+        let workspace = &self.gate.places.workspace;
+        let mut stand_ins = self.rules.compiled.stand_ins.iter();
+        let Some((_, other)) =
+            stand_ins.find(|(name, _)| &path::join(workspace, name.as_bytes())[..] == denied)
+        else {
+            return Ok(None);
+        };
+        let at = At { directory: libc::AT_FDCWD, path: path::join(workspace, other.as_bytes()) };
+        let is_readable = |object: &Object| match &object.site {
+            Site::At(location) => {
+                location.area == Area::Shared
+                    && self.objection(location, Kind::File, Access::Read, || false).is_none()
+            }
+            Site::Nowhere(_) => false,
+        };
+        Ok(self.steadily(|| self.object(&at, AtFlags::empty())).ok().filter(is_readable))
+    }
+
+    fn reopen(&self, Object { fd, stat, site }: &Object, flags: OFlags) -> Result<Outcome> {
+        // Nothing may be lost to an open that then fails for want of a free descriptor.
+        let truncates_later = flags.contains(OFlags::TRUNC)
+            && flags.intersects(OFlags::ACCMODE)
+            && stat.is_file()
+            && stat.size > 0;
+        let mut own_flags = flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW;
+        own_flags.set(OFlags::TRUNC, flags.contains(OFlags::TRUNC) && !truncates_later);
+        let open = || self.gate.reopen(fd, own_flags | FOR_THE_GATE);
+        let (opened, area) = match site {
+            Site::At(location) => {
+                (self.wrote(location, self.as_caller_in(&location.path, open)), location.area)
+            }
+            Site::Nowhere(_) => (open().map_err(Into::into), Area::Private),
+        };
+        let file = match opened {
+            Err(super::Stop::Fail(errno))
+                if !flags.contains(OFlags::NONBLOCK)
+                    && (errno == Errno::AGAIN || (errno == Errno::NXIO && stat.kind == FileType::Fifo)) =>
+            {
+                self.wait_for_other_end(fd.as_fd(), own_flags)?
+            }
+            file => file?,
+        };
+        match (truncates_later, site) {
+            (true, _) => self.hand_over_truncated(file, stat, flags),
+            // An unnamed pipe opens at once, whether or not it has a writer.
+            (false, Site::Nowhere(_)) => {
+                rustix::fs::fcntl_setfl(&file, flags)?;
+                self.hand_over(file, Some(stat), flags)
+            }
+            (false, Site::At(_)) => self.finish_open(file, stat, flags, area),
+        }
+    }
+
+    /// Makes a file that the gate opened without blocking what the caller asked for, and hands it over.
+    fn finish_open(&self, mut file: OwnedFd, stat: &Stat, flags: OFlags, area: Area) -> Result<Outcome> {
+        if !flags.contains(OFlags::NONBLOCK) {
+            if stat.kind == FileType::Fifo && !flags.intersects(OFlags::ACCMODE) {
+                file = self.wait_for_other_end(
+                    file.as_fd(),
+                    flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW,
+                )?;
+            }
+            rustix::fs::fcntl_setfl(&file, flags - OFlags::ASYNC)?;
+        }
+        self.hand_over(file, Some(stat).filter(|_| matches!(area, Area::Shared | Area::Private)), flags)
+    }
+
+    /// Ends the call with `file`. Its `stat` is given if anything could notice the gate's own copy.
+    pub fn hand_over(&self, file: OwnedFd, stat: Option<&Stat>, flags: OFlags) -> Result<Outcome> {
+        let _handover = stat.map(|stat| self.gate.handovers.of(stat));
+        let injected =
+            self.gate.listener.inject(self.id, file.as_fd(), flags.contains(OFlags::CLOEXEC), true);
+        drop(file);
+        Ok(injected.map(|_| Outcome::Answered)?)
+    }
+
+    fn hand_over_truncated(&self, file: OwnedFd, stat: &Stat, flags: OFlags) -> Result<Outcome> {
+        drop(self.gate.handovers.of(stat));
+        rustix::fs::fcntl_setfl(&file, flags)?;
+        let number =
+            self.gate.listener.inject(self.id, file.as_fd(), flags.contains(OFlags::CLOEXEC), false)?;
+        let truncated = rustix::fs::ftruncate(&file, 0);
+        drop(file);
+        self.gate.listener.answer(self.id, truncated.map(|()| number));
+        Ok(Outcome::Answered)
+    }
+}
+
+/// Whether a new file is likely the first half of a save.
+fn looks_temporary(name: &[u8], flags: OFlags) -> bool {
+    let name = String::from_utf8_lossy(name).to_lowercase();
+    let is_marked = ["tmp", "temp"].iter().any(|mark| {
+        name.split(['.', '-', '_']).any(|part| part.starts_with(mark) && !part.starts_with("templ"))
+    });
+    let is_mkstemp = flags.contains(OFlags::EXCL | OFlags::RDWR);
+    is_mkstemp || is_marked || ["~", ".new", ".lock", ".part", ".swp"].iter().any(|end| name.ends_with(end))
+}

@@ -1,0 +1,63 @@
+//! Paths as bytes. An absolute path here has no `.`, `..` or empty segment, and the root is empty.
+
+use smallvec::SmallVec;
+
+/// Long enough that usual paths stay off the heap.
+pub type Bytes = SmallVec<[u8; 256]>;
+
+pub fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    path.split(|&byte| byte == b'/').filter(|segment| !matches!(*segment, b"" | b"."))
+}
+
+/// Appends `relative` by its spelling alone.
+pub fn push(path: &mut Bytes, relative: &[u8]) {
+    for segment in segments(relative) {
+        if segment == b".." {
+            path.truncate(parent(path).len());
+        } else {
+            path.push(b'/');
+            path.extend_from_slice(segment);
+        }
+    }
+}
+
+pub fn join(base: &[u8], relative: &[u8]) -> Bytes {
+    let mut path = Bytes::from_slice(base);
+    push(&mut path, relative);
+    path
+}
+
+pub fn parent(path: &[u8]) -> &[u8] {
+    &path[..memchr::memrchr(b'/', path).unwrap_or(0)]
+}
+
+pub fn last_name(path: &[u8]) -> &[u8] {
+    &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
+}
+
+/// The rest of `path` if it is `folder` or lies below it.
+pub fn below<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
+    let rest = path.strip_prefix(folder)?;
+    if rest.is_empty() { Some(rest) } else { rest.strip_prefix(b"/") }
+}
+
+pub fn climbs(path: &[u8]) -> bool {
+    segments(path).any(|segment| segment == b"..")
+}
+
+/// Whether every `..` comes first, so that no link can change where they lead.
+pub fn climbs_only_first(path: &[u8]) -> bool {
+    segments(path).skip_while(|segment| *segment == b"..").all(|segment| segment != b"..")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn containment_is_by_whole_segments() {
+        assert_eq!(&join(b"/x/repo", b"src/..//./.env")[..], b"/x/repo/.env");
+        assert_eq!(below(b"/x/repo", b"/x/repo-evil/a"), None);
+        assert_eq!(below(b"/x/repo", &join(b"/x/repo", b"..data/x")), Some(&b"..data/x"[..]));
+    }
+}

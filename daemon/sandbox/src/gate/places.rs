@@ -1,0 +1,78 @@
+//! Where an object is: on which of the sandbox's mounts, and under which name in the contract.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+
+use super::path;
+use crate::Spec;
+use crate::plan::Area;
+
+#[derive(Clone, Debug)]
+pub struct Place {
+    /// The kernel's id of the mount.
+    pub mount: u64,
+    pub path: PathBuf,
+    pub area: Area,
+}
+
+pub struct Places {
+    /// Sorted by mount.
+    mounts: Vec<(u64, Vec<u8>, Area)>,
+    pub workspace: Vec<u8>,
+    pub git_dir: Option<Vec<u8>>,
+}
+
+impl Places {
+    pub fn new(spec: &Spec, planned: Vec<Place>, host_proc: &OwnedFd) -> io::Result<Self> {
+        let bytes = |path: &Path| path::join(b"", path.as_os_str().as_bytes()).to_vec();
+        let mut mounts: Vec<_> =
+            planned.iter().map(|place| (place.mount, bytes(&place.path), place.area)).collect();
+
+        // A tree that was mounted whole brings the mounts below it, which belong to its place.
+        let table = rustix::fs::openat(host_proc, "self/mountinfo", OFlags::CLOEXEC, Mode::empty())?;
+        let mut text = Vec::new();
+        io::Read::read_to_end(&mut File::from(table), &mut text)?;
+        let ids = |line: &str| Some([0, 1].map(|field| line.split(' ').nth(field)?.parse::<u64>().ok()));
+        let parents: Vec<_> = String::from_utf8_lossy(&text).lines().filter_map(ids).collect();
+        let mut next = 0;
+        while let Some((parent, path, area)) = mounts.get(next).cloned() {
+            let children = parents.iter().filter(|ids| ids[1] == Some(parent)).filter_map(|ids| ids[0]);
+            let unplanned = children.filter(|child| planned.iter().all(|place| place.mount != *child));
+            mounts.extend(unplanned.map(|child| (child, path.clone(), area)));
+            next += 1;
+        }
+        mounts.sort_by_key(|(mount, ..)| *mount);
+        Ok(Self { mounts, workspace: bytes(&spec.workspace), git_dir: spec.git_dir.as_deref().map(bytes) })
+    }
+
+    /// `None` for a mount that is not the sandbox's, or is no longer where it was put.
+    pub fn area(&self, mount: u64, path: &[u8]) -> Option<Area> {
+        let (_, mounted_at, area) =
+            &self.mounts[self.mounts.binary_search_by_key(&mount, |place| place.0).ok()?];
+        path::below(mounted_at, path).map(|_| *area)
+    }
+
+    /// The name that the contract knows a path by. `None` if it gets no verdict.
+    pub fn in_contract<'a>(&self, path: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+        if let Some(relative) = path::below(&self.workspace, path) {
+            return Some(relative.into());
+        }
+        let in_git_dir = path::below(self.git_dir.as_ref()?, path)?;
+        Some(path::join(b".git", in_git_dir).to_vec().into())
+    }
+
+    /// How a path is shown to the user: relative if it is in the workspace.
+    pub fn shown<'a>(&self, path: &'a [u8]) -> &'a [u8] {
+        path::below(&self.workspace, path).filter(|relative| !relative.is_empty()).unwrap_or(path)
+    }
+
+    pub fn is_above_a_mount(&self, folder: &[u8]) -> bool {
+        self.mounts.iter().any(|(_, path, _)| path::below(folder, path).is_some_and(|rest| !rest.is_empty()))
+    }
+}

@@ -1,0 +1,192 @@
+//! `bind`, which can make a name, and `connect`, which can lead out of the session.
+//!
+//! Either may always continue: the floor lets no caller make a socket file, and the session's
+//! network has nothing but loopback.
+
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
+use std::os::fd::OwnedFd;
+
+use realm_contract::Kind;
+use realm_proto::api::Subject;
+use realm_proto::{Access, Layer};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, ResolveFlags};
+use rustix::io::Errno;
+use rustix::net::sockopt::{socket_domain, socket_protocol};
+use rustix::net::{AddressFamily, SocketAddrUnix, ipproto};
+
+use super::decode::At;
+use super::judge::mount_line;
+use super::stat::Stat;
+use super::worker::Call;
+use super::{HANDLE, Outcome, Result, Stop, path};
+use crate::wire::Question;
+
+/// A connection on loopback is there at once, unless the caller has tampered with its socket.
+const ACCEPT_PATIENCE: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
+const MAX_SOCKET_PATH: usize = 108;
+
+impl Call<'_> {
+    pub fn bind(&self, socket: i32, address: &[u8]) -> Result<Outcome> {
+        let Some(at) = socket_path(address) else { return Ok(Outcome::Continue) };
+        let socket = self.caller.descriptor(socket)?;
+        if socket_domain(&socket)? != AddressFamily::UNIX {
+            return Ok(Outcome::Continue);
+        }
+        // There is no `bindat`, and the socket must have the very name that the caller gave. So
+        // the kernel resolves it once more, while no name can be made or moved.
+        let _order = self.thread.order.alone()?;
+        let entry = self.entry(&at)?;
+        let objection = self.objection(&entry.location, Kind::File, Access::Write, || false);
+        self.check_new(&entry, objection, "make a socket at").map_err(|stop| match stop {
+            Stop::Fail(Errno::EXIST) => Errno::ADDRINUSE.into(),
+            stop => stop,
+        })?;
+        self.take_callers_umask()?;
+        let (start, _) = self.start_of(&at)?;
+        let folders = [&at.path[..at.path.len().saturating_sub(entry.name.len())], b"."].concat();
+        let same_way =
+            rustix::fs::openat2(&start, folders, HANDLE, Mode::empty(), ResolveFlags::NO_MAGICLINKS);
+        let is_same_way = same_way
+            .and_then(Stat::of)
+            .is_ok_and(|found| Stat::of(&entry.folder).is_ok_and(|held| held.identity == found.identity));
+        let (folder, name) = if is_same_way { (&start, &at.path) } else { (&entry.folder, &entry.name) };
+        rustix::process::fchdir(folder)?;
+        let bound = SocketAddrUnix::new(&name[..]).and_then(|name| rustix::net::bind(&socket, &name));
+        rustix::process::fchdir(&self.gate.host.own_descriptors).expect("the keeper can enter its own /proc");
+        self.wrote(&entry.location, bound).map(|()| Outcome::Done)
+    }
+
+    pub fn connect(&self, socket: i32, address: &[u8]) -> Result<Outcome> {
+        if let Some(at) = socket_path(address) {
+            self.note_host_socket(&at);
+        }
+        let Some((destination, host)) = ip_address(address).and_then(|to| Some((to, self.host_at(to)?)))
+        else {
+            return Ok(Outcome::Continue);
+        };
+        let socket = self.caller.descriptor(socket)?;
+        let is_fresh_tcp =
+            socket_protocol(&socket)? == Some(ipproto::TCP) && rustix::net::getpeername(&socket).is_err();
+        let family = if destination.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
+        if !is_fresh_tcp || socket_domain(&socket)? != family {
+            return Ok(Outcome::Continue);
+        }
+        let question = Question {
+            process: self.caller.process(),
+            program: self.caller.program(),
+            action: "connect to".into(),
+            subject: Subject {
+                access: Access::Connect,
+                path: None,
+                path_base64: None,
+                host: Some(host),
+                port: Some(destination.port()),
+            },
+            layer: Layer::Network,
+            rule: None,
+            reason: None,
+        };
+        self.ask(&question)?;
+        let (far_end, result) = self.connect_locally(&socket, destination)?;
+        self.gate.uplink.relay(question, far_end);
+        Ok(result.map(|()| Outcome::Done)?)
+    }
+
+    /// What the daemon calls a destination. `None` if it is the session itself.
+    fn host_at(&self, destination: SocketAddr) -> Option<String> {
+        match destination.ip().to_canonical() {
+            ip if ip.is_loopback() || ip.is_unspecified() => {
+                self.rules.compiled.relayed_ports.contains(&destination.port()).then(|| "localhost".into())
+            }
+            IpAddr::V4(ip) if let Some(name) = self.gate.names.name_of(ip) => Some(name.to_string()),
+            ip if ip == crate::net::OWN_ADDRESS => None,
+            ip => Some(ip.to_string()),
+        }
+    }
+
+    /// Connects the caller's socket to a listener made for it. Returns the far end, and what
+    /// `connect` said.
+    fn connect_locally(
+        &self,
+        socket: &OwnedFd,
+        destination: SocketAddr,
+    ) -> Result<(OwnedFd, rustix::io::Result<()>)> {
+        let _alone = self.gate.connecting.lock().unwrap();
+        let ip = destination.ip().to_canonical();
+        let loopback =
+            if ip.is_ipv4() { Ipv4Addr::LOCALHOST.into() } else { IpAddr::from(Ipv6Addr::LOCALHOST) };
+        // The caller sees the peer that it asked for, unless that is not local or its port is taken.
+        let choices =
+            [SocketAddr::new(ip, destination.port()), SocketAddr::new(ip, 0), SocketAddr::new(loopback, 0)];
+        let listener = TcpListener::bind(&choices[..])?;
+        let mut address = listener.local_addr()?;
+        if let (SocketAddr::V4(v4), true) = (address, destination.is_ipv6()) {
+            address.set_ip(v4.ip().to_ipv6_mapped().into());
+        }
+        let result = rustix::net::connect(socket, &address);
+        result.or_else(|errno| if errno == Errno::INPROGRESS { Ok(()) } else { Err(errno) })?;
+        let callers_port = SocketAddr::try_from(rustix::net::getsockname(socket)?)?.port();
+        listener.set_nonblocking(true)?;
+        while poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&ACCEPT_PATIENCE))? > 0 {
+            match listener.accept() {
+                Ok((far_end, peer)) if peer.port() == callers_port => return Ok((far_end.into(), result)),
+                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error.into()),
+                _ => {}
+            }
+        }
+        Err(Errno::TIMEDOUT.into())
+    }
+
+    /// Tells the user of a socket that the host has and the sandbox lacks, such as a key agent's.
+    fn note_host_socket(&self, at: &At) {
+        // Libraries try these all the time, and do as well without.
+        let is_noise = [&b"/var/run"[..], b"/run/systemd", b"/run/dbus", b"/run/nscd", b"/dev"]
+            .iter()
+            .any(|tree| path::below(tree, &at.path).is_some());
+        if is_noise
+            || !at.path.starts_with(b"/")
+            || Stat::at(&self.gate.root, &at.path[..]).err() != Some(Errno::NOENT)
+        {
+            return;
+        }
+        let mut table = Vec::new();
+        let mut sockets = self.gate.host.sockets.lock().unwrap();
+        let _ =
+            io::Seek::rewind(&mut *sockets).and_then(|()| io::Read::read_to_end(&mut *sockets, &mut table));
+        if memchr::memmem::find(&table, &[b" ", &at.path[..], b"\n"].concat()).is_some() {
+            self.report_shape(
+                &at.path,
+                Access::Connect,
+                "The host's socket is not in the sandbox.",
+                Some(mount_line(&at.path, "write")),
+            );
+        }
+    }
+}
+
+fn family_and_rest(address: &[u8]) -> Option<(i32, &[u8])> {
+    address.split_first_chunk().map(|(family, rest)| (u16::from_ne_bytes(*family).into(), rest))
+}
+
+/// `None` unless it is a Unix address with a name in the file system.
+fn socket_path(address: &[u8]) -> Option<At> {
+    let (libc::AF_UNIX, rest) = family_and_rest(address)? else { return None };
+    let path = rest
+        .split(|&byte| byte == 0)
+        .next()
+        .filter(|path| !path.is_empty() && rest.len() <= MAX_SOCKET_PATH)?;
+    Some(At { directory: libc::AT_FDCWD, path: path.into() })
+}
+
+fn ip_address(address: &[u8]) -> Option<SocketAddr> {
+    let (family, rest) = family_and_rest(address)?;
+    let (port, rest) = rest.split_first_chunk()?;
+    let ip = match family {
+        libc::AF_INET => IpAddr::from(*rest.first_chunk::<4>()?),
+        libc::AF_INET6 => IpAddr::from(*rest.get(4..)?.first_chunk::<16>()?),
+        _ => return None,
+    };
+    Some(SocketAddr::new(ip, u16::from_be_bytes(*port)))
+}

@@ -1,0 +1,69 @@
+use std::os::fd::AsFd;
+
+use rustix::fs::{AtFlags, FileType, StatxFlags, statx};
+use rustix::io::Result;
+use rustix::path::Arg;
+
+/// What the gate needs to know of an object.
+#[derive(Clone, Copy, Debug)]
+pub struct Stat {
+    pub kind: FileType,
+    pub permissions: u32,
+    pub identity: Identity,
+    pub mount: u64,
+    pub links: u32,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Identity {
+    device: (u32, u32),
+    pub inode: u64,
+    /// An inode's number is reused as soon as it is free.
+    born: (i64, u32),
+}
+
+impl Stat {
+    pub fn of(object: impl AsFd) -> Result<Self> {
+        Self::read(object, c"", AtFlags::EMPTY_PATH)
+    }
+
+    /// Does not follow a link.
+    pub fn at(directory: impl AsFd, name: impl Arg) -> Result<Self> {
+        Self::read(directory, name, AtFlags::SYMLINK_NOFOLLOW)
+    }
+
+    fn read(directory: impl AsFd, name: impl Arg, flags: AtFlags) -> Result<Self> {
+        let wanted =
+            StatxFlags::TYPE | StatxFlags::MODE | StatxFlags::INO | StatxFlags::NLINK | StatxFlags::SIZE;
+        let stat = statx(directory, name, flags, wanted | StatxFlags::BTIME | StatxFlags::MNT_ID)?;
+        Ok(Self {
+            kind: FileType::from_raw_mode(stat.stx_mode.into()),
+            permissions: u32::from(stat.stx_mode) & 0o7777,
+            identity: Identity {
+                device: (stat.stx_dev_major, stat.stx_dev_minor),
+                inode: stat.stx_ino,
+                born: (stat.stx_btime.tv_sec, stat.stx_btime.tv_nsec),
+            },
+            mount: stat.stx_mnt_id,
+            links: stat.stx_nlink,
+            size: stat.stx_size,
+        })
+    }
+
+    pub fn is_dir(&self) -> bool {
+        self.kind == FileType::Directory
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.kind == FileType::RegularFile
+    }
+
+    pub fn is_symlink(&self) -> bool {
+        self.kind == FileType::Symlink
+    }
+
+    pub fn contract_kind(&self) -> realm_contract::Kind {
+        if self.is_dir() { realm_contract::Kind::Directory } else { realm_contract::Kind::File }
+    }
+}

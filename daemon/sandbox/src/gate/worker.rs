@@ -1,0 +1,152 @@
+//! One thread of the gate, and the call that it is serving.
+
+use std::cell::Cell;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::path::DecInt;
+use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
+
+use super::ask::Asked;
+use super::caller::Caller;
+use super::decode::{self, Operation};
+use super::order::Order;
+use super::rules::Rules;
+use super::{Gate, Outcome, Result, Stop};
+use crate::sys::seccomp::Notification;
+
+pub struct Call<'a> {
+    pub gate: &'a Arc<Gate>,
+    pub rules: &'a Rules,
+    pub caller: &'a Caller<'a>,
+    pub thread: &'a Thread,
+    pub id: u64,
+    /// What a person has allowed during this call.
+    pub approved: &'a [Asked],
+}
+
+pub struct Thread {
+    pub order: Order,
+    umask: Cell<Option<Mode>>,
+}
+
+pub fn serve(gate: &Arc<Gate>) {
+    let thread = Thread::enter(gate).expect("a gate thread can take its own umask and lock");
+    let mut rules = gate.rules.get();
+    let mut caller = Caller::new(&gate.host.proc);
+    while let Some(notification) = receive(gate) {
+        gate.pool.took_call(gate);
+        caller.turn_to(notification.thread);
+        match serve_call(gate, &thread, &caller, &mut rules, &notification) {
+            Ok(Outcome::Done) => gate.listener.answer(notification.id, Ok(0)),
+            Ok(Outcome::Continue) => gate.listener.let_continue(notification.id),
+            Ok(Outcome::Answered) => {}
+            Err(errno) => gate.listener.answer(notification.id, Err(errno)),
+        }
+        if !gate.pool.finished_call() {
+            return;
+        }
+    }
+}
+
+/// `None` once the session has no process left.
+fn receive(gate: &Gate) -> Option<Notification> {
+    loop {
+        if let Ok(notification) = gate.listener.receive() {
+            return Some(notification);
+        }
+        let mut listener = [PollFd::new(&gate.listener, PollFlags::empty())];
+        if poll(&mut listener, Some(&Timespec::default())).is_ok()
+            && listener[0].revents().contains(PollFlags::HUP)
+        {
+            return None;
+        }
+    }
+}
+
+fn serve_call(
+    gate: &Arc<Gate>,
+    thread: &Thread,
+    caller: &Caller<'_>,
+    rules: &mut Rules,
+    notification: &Notification,
+) -> Result<Outcome, Errno> {
+    // Copied before any lock is taken, since reading a caller's memory can take as long as it likes.
+    let operation = decode::operation(notification, caller)?;
+    let mut approved = Vec::new();
+    loop {
+        gate.rules.refresh(rules);
+        let call = Call { gate, rules, caller, thread, id: notification.id, approved: &approved };
+        // A pointer that cannot be installed is no fault of this call.
+        let _ = call.settle_pointers();
+        match call.perform(&operation) {
+            Ok(outcome) => return Ok(outcome),
+            Err(Stop::Fail(errno)) => return Err(errno),
+            Err(Stop::Ask(asked)) => {
+                call.ask(&asked.question)?;
+                approved.push(*asked);
+            }
+        }
+    }
+}
+
+impl Thread {
+    /// The thread gets a umask and a current directory of its own. That directory is the keeper's
+    /// table of descriptors, for the calls that take no directory argument.
+    fn enter(gate: &Gate) -> Result<Self, Errno> {
+        crate::sys::unshare(UnshareFlags::FS)?;
+        rustix::process::fchdir(&gate.host.own_descriptors)?;
+        keep_capabilities(CapabilitySet::SYS_PTRACE)?;
+        Ok(Self { order: Order(gate.reopen(&gate.host.rename_lock, OFlags::RDONLY)?), umask: None.into() })
+    }
+}
+
+fn keep_capabilities(effective: CapabilitySet) -> Result<(), Errno> {
+    let (permitted, inheritable) = (CapabilitySet::SYS_PTRACE, CapabilitySet::empty());
+    rustix::thread::set_capabilities(None, CapabilitySets { effective, permitted, inheritable })
+}
+
+/// The gate's one capability is for reading callers. It must not open another process's files.
+pub fn without_ptrace<T>(act: impl FnOnce() -> Result<T, Errno>) -> Result<T, Errno> {
+    keep_capabilities(CapabilitySet::empty())?;
+    let result = act();
+    keep_capabilities(CapabilitySet::SYS_PTRACE)?;
+    result
+}
+
+impl Gate {
+    /// Opens the very object that `held` refers to.
+    pub(super) fn reopen(&self, held: impl AsFd, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let flags = flags | OFlags::CLOEXEC | OFlags::NOCTTY;
+        rustix::fs::openat(&self.host.own_descriptors, DecInt::from_fd(held), flags, Mode::empty())
+    }
+}
+
+impl Call<'_> {
+    fn perform(&self, operation: &Operation) -> Result<Outcome> {
+        match operation {
+            Operation::Open { at, flags, mode } => self.open(at, *flags, *mode),
+            Operation::Make { at, node } => self.make(at, node),
+            Operation::Remove { at, flags } => self.remove(at, *flags),
+            Operation::Rename { from, to, flags } => self.rename(from, to, *flags),
+            Operation::Link { from, to, flags } => self.link(from, to, *flags),
+            Operation::Change { subject, change } => self.change(subject, change),
+            Operation::Exec { at, flags } => self.exec(at, *flags),
+            Operation::Bind { socket, address } => self.bind(*socket, address),
+            Operation::Connect { socket, address } => self.connect(*socket, address),
+            Operation::Tag { own, sets } => self.tag(*own, *sets),
+        }
+    }
+
+    /// The kernel applies it, because a default ACL can take its place.
+    pub fn take_callers_umask(&self) -> Result<(), Errno> {
+        let umask = self.caller.umask()?;
+        if self.thread.umask.replace(Some(umask)) != Some(umask) {
+            rustix::process::umask(umask);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,49 @@
+//! What the keeper and init say to each other.
+
+use realm_proto::Error;
+use realm_proto::bytes::Raw;
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum ToInit {
+    /// The root is in place.
+    Confine,
+    /// Carries stdin, stdout and stderr, then the controlling terminal if there is one.
+    Launch(Launch),
+    Signal {
+        process: u64,
+        signal: i32,
+    },
+    Ping(u64),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Launch {
+    pub process: u64,
+    pub program: Raw,
+    pub argv: Vec<Raw>,
+    pub cwd: Raw,
+    pub environment: Vec<(String, Raw)>,
+    pub open_files: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum FromInit {
+    /// Init needs nothing more from the host's root.
+    Loaded,
+    /// Carries the seccomp listener.
+    Confined,
+    Failed(Error),
+    /// Comes before `Ended`.
+    NotLaunched {
+        process: u64,
+        cause: String,
+    },
+    /// The command and all its descendants are gone.
+    Ended {
+        process: u64,
+        exit_code: Option<i32>,
+        signal: Option<i32>,
+    },
+    Pong(u64),
+}

@@ -1,0 +1,104 @@
+//! Init: PID 1 of a session. It is already confined, so a command costs one fork and one exec.
+
+mod children;
+pub mod floor;
+pub mod messages;
+pub mod tag;
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
+use std::process::ExitCode;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use realm_proto::framing::Inbox;
+use realm_proto::{Error, channel};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::process::DumpableBehavior;
+use rustix::thread::{CapabilitySet, CapabilitySets};
+
+use self::children::Children;
+use self::messages::{FromInit, ToInit};
+use crate::kernel::{self, failed};
+use crate::{mount, plan, sys};
+
+/// The keeper's fork, in the new PID namespace. It execs once more because the gate may read only
+/// a process whose memory was made inside the session's user namespace.
+pub fn begin(keeper: BorrowedFd<'_>, executable: BorrowedFd<'_>, proc: &Path) -> i32 {
+    let exec = || {
+        // Without an empty bounding set, root would get its capabilities back at each exec.
+        for bit in 0..u64::BITS {
+            let _ = rustix::thread::remove_capability_from_bounding_set(CapabilitySet::from_bits_retain(
+                1 << bit,
+            ));
+        }
+        let prepared = rustix::stdio::dup2_stdin(keeper).and_then(|()| sys::close_others_on_exec());
+        failed("start init", prepared.err().unwrap_or_else(|| sys::exec_self(executable, c"init")))
+    };
+    let error = mount::proc(proc).err().unwrap_or_else(exec);
+    let _ = channel::send(keeper, &FromInit::Failed(error), &[]);
+    1
+}
+
+/// `realmd init`, with its channel to the keeper as standard input.
+pub fn main() -> ExitCode {
+    let Ok(keeper) = sys::inherited_descriptor(0) else { return ExitCode::FAILURE };
+    let mut inbox = Inbox::default();
+    match confine(&keeper, &mut inbox) {
+        Ok(()) => serve(&keeper, inbox).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
+        Err(error) => {
+            let _ = channel::send(&keeper, &FromInit::Failed(error), &[]);
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn confine(keeper: &OwnedFd, inbox: &mut Inbox) -> Result<(), Error> {
+    let step = |error: io::Error| failed("confine init", error);
+    channel::send(keeper, &FromInit::Loaded, &[]).map_err(step)?;
+    sys::reset_signals();
+    let none = CapabilitySet::empty();
+    rustix::thread::set_capabilities(
+        None,
+        CapabilitySets { effective: none, permitted: none, inheritable: none },
+    )
+    .and_then(|()| rustix::thread::set_name(c"realm-init"))
+    // Commands run as the same user, and could otherwise take init's descriptors.
+    .and_then(|()| rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable))
+    .map_err(|errno| step(errno.into()))?;
+    let Some((ToInit::Confine, _)) = inbox.receive(keeper).map_err(step)? else {
+        return Err(step(io::ErrorKind::UnexpectedEof.into()));
+    };
+    std::env::set_current_dir("/").map_err(step)?;
+    floor::apply(&[&plan::DEVICES[..], &["/dev/pts", "/proc"]].concat())?;
+    let listener = kernel::install_filter()?;
+    channel::send(keeper, &FromInit::Confined, &[listener.as_fd()]).map_err(step)
+}
+
+/// Returns when the keeper is gone. The kernel then ends every other process of the session.
+fn serve(keeper: &OwnedFd, mut inbox: Inbox) -> io::Result<()> {
+    let child_signal = SigSet::from(Signal::SIGCHLD);
+    child_signal.thread_set_mask()?;
+    let deaths = SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC)?;
+    let mut children = Children::new(keeper.as_fd());
+    loop {
+        let mut sources = [PollFd::new(&deaths, PollFlags::IN), PollFd::new(keeper, PollFlags::IN)];
+        rustix::io::retry_on_intr(|| poll(&mut sources, None))?;
+        if !sources[0].revents().is_empty() {
+            deaths.read_signal()?;
+            children.reap()?;
+        }
+        if !sources[1].revents().is_empty() && inbox.fill(keeper.as_fd())? == 0 {
+            return Ok(());
+        }
+        while let Some((message, descriptors)) = inbox.pop_message()? {
+            match message {
+                ToInit::Launch(launch) => children.launch(&launch, descriptors)?,
+                ToInit::Signal { process, signal } => children.signal(process, signal),
+                ToInit::Ping(id) => channel::send(keeper, &FromInit::Pong(id), &[])?,
+                ToInit::Confine => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Builds the sandbox, in the order that the kernel dictates, and takes it down.
+
+use std::fs::{self, DirBuilder, File};
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::net::UnixStream;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use realm_proto::framing::Inbox;
+use realm_proto::{Error, channel};
+use rustix::mount::UnmountFlags;
+use rustix::process::{Pid, Signal, WaitOptions};
+
+use super::Uplink;
+use crate::gate::{Gate, HostFiles, Parts};
+use crate::init::messages::{FromInit, ToInit};
+use crate::kernel::{failed, no_namespaces};
+use crate::mount::{self, Stage};
+use crate::net::{self, Resolver};
+use crate::plan::{HostEntry, plan};
+use crate::sys::SingleThreaded;
+use crate::sys::seccomp::Listener;
+use crate::{Spec, init, wire};
+
+pub struct Sandbox {
+    pub init: Arc<UnixStream>,
+    pub init_inbox: Inbox,
+    pub gate: Arc<Gate>,
+    pub resolver: Resolver,
+    init_pid: Pid,
+    /// The folder on the host that holds the scratch directory, and its name there.
+    scratch: (File, PathBuf),
+}
+
+impl Sandbox {
+    pub fn build(spec: &Spec, rules: wire::Rules, uplink: &Arc<Uplink>) -> Result<Self, Error> {
+        let host =
+            HostFiles::open(&spec.rename_lock).map_err(|error| failed("open the host's /proc", error))?;
+        mount::enter_namespaces()?;
+        net::unshare().map_err(no_namespaces)?;
+        let scratch = make_scratch(&spec.scratch).map_err(|error| failed("make its /tmp", error))?;
+        let mut stage = Stage::new(spec.scratch.join("root"))?;
+        let (init_pid, init) = start_init(&stage.path).map_err(|error| failed("start init", error))?;
+
+        // Init loads its program from the host's root meanwhile.
+        plan(spec, host_entry).iter().try_for_each(|step| stage.apply(step))?;
+        let mut init_inbox = Inbox::default();
+        hear(&init, &mut init_inbox)?;
+        let resolver = net::configure()
+            .and_then(|()| Resolver::bind())
+            .map_err(|error| failed("start loopback", error))?;
+        let places = stage.pivot()?;
+
+        channel::send(&init, &ToInit::Confine, &[]).map_err(|error| failed("reach init", error))?;
+        let rules = rules.into();
+        let listener =
+            hear(&init, &mut init_inbox)?.pop().ok_or_else(|| failed("start its gate", "no listener"))?;
+        let (names, uplink) = (resolver.names.clone(), uplink.clone());
+        let parts = Parts { listener: Listener(listener), host, places, rules, names, uplink };
+        let gate = Gate::start(spec, parts).map_err(|error| failed("start its gate", error))?;
+        Ok(Self { init: Arc::new(init), init_inbox, gate, resolver, init_pid, scratch })
+    }
+
+    /// Init's death is complete only once the kernel has ended every other process.
+    pub fn end_processes(&self) {
+        let _ = rustix::process::kill_process(self.init_pid, Signal::KILL);
+        let _ = rustix::process::waitpid(Some(self.init_pid), WaitOptions::empty());
+    }
+
+    /// What is left here, the next start removes.
+    pub fn remove_scratch(&self) {
+        // The path below leads through the host's mounts, where the workspace's mount point is an
+        // empty folder. Unmounting lets that folder go too.
+        let _ = rustix::mount::unmount("/tmp", UnmountFlags::DETACH);
+        if rustix::process::fchdir(&self.scratch.0).is_ok() {
+            let _ = crate::remove_tree(&self.scratch.1);
+        }
+    }
+}
+
+fn make_scratch(scratch: &Path) -> io::Result<(File, PathBuf)> {
+    let (Some(parent), Some(name)) = (scratch.parent(), scratch.file_name()) else {
+        return Err(io::ErrorKind::InvalidInput.into());
+    };
+    if scratch.exists() {
+        crate::remove_tree(scratch)?;
+    }
+    for folder in ["root", "tmp"] {
+        DirBuilder::new().recursive(true).mode(0o700).create(scratch.join(folder))?;
+    }
+    rustix::fs::chmod(scratch.join("tmp"), 0o1777.into())?;
+    Ok((File::open(parent)?, name.into()))
+}
+
+fn host_entry(path: &Path) -> HostEntry {
+    match fs::read_link(path) {
+        Ok(points_to) => HostEntry::Link(points_to),
+        Err(_) if fs::canonicalize(path).is_ok_and(|real| real == path) => HostEntry::Present,
+        Err(_) => HostEntry::Absent,
+    }
+}
+
+/// `unshare` would put only later children in the PID namespace, and forbid this process threads.
+fn start_init(stage: &Path) -> io::Result<(Pid, UnixStream)> {
+    let (ours, theirs) = UnixStream::pair()?;
+    let executable = File::open("/proc/self/exe")?;
+    let begin = || init::begin(theirs.as_fd(), executable.as_fd(), &stage.join("proc"));
+    Ok((SingleThreaded::check().fork(true, begin)?, ours))
+}
+
+/// Waits for init's next step, and returns the descriptors that came with it.
+fn hear(init: &UnixStream, inbox: &mut Inbox) -> Result<Vec<OwnedFd>, Error> {
+    match inbox.receive(init).map_err(|error| failed("reach init", error))? {
+        Some((FromInit::Loaded | FromInit::Confined, descriptors)) => Ok(descriptors),
+        Some((FromInit::Failed(error), _)) => Err(error),
+        _ => Err(failed("start init", "it ended early")),
+    }
+}

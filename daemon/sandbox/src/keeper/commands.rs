@@ -1,0 +1,288 @@
+//! The running commands: their links, terminals and deadlines.
+
+use std::fs::File;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use realm_proto::api::Stream;
+use realm_proto::link::{Exit, FromKeeper, Size, ToKeeper};
+use realm_proto::{Code, Error, channel};
+use rustix::event::{PollFd, PollFlags};
+
+use super::link::Link;
+use super::terminal::Terminal;
+use super::{Uplink, environment};
+use crate::init::messages::{Launch, ToInit};
+use crate::kernel::failed;
+use crate::{Spec, wire};
+
+/// Also keeps init's unread messages within its socket's buffer, so the two never wait on each other.
+const MAX_RUNNING: usize = 256;
+/// Between a timeout's SIGTERM and its SIGKILL.
+const GRACE: Duration = Duration::from_secs(1);
+/// More than a pty holds. Another command may have it open, and keep it full.
+const MAX_FINAL_READS: usize = 32;
+
+pub struct Commands {
+    spec: Spec,
+    open_files: Option<u64>,
+    init: Arc<UnixStream>,
+    uplink: Arc<Uplink>,
+    running: Vec<Command>,
+    /// Links that only have their last messages to send.
+    closing: Vec<Link>,
+}
+
+struct Command {
+    process: u64,
+    link: Option<Link>,
+    terminal: Option<Terminal>,
+    deadline: Option<Instant>,
+    exit: Exit,
+    memo: serde_json::Value,
+}
+
+impl Commands {
+    pub fn new(spec: Spec, open_files: Option<u64>, init: Arc<UnixStream>, uplink: Arc<Uplink>) -> Self {
+        Self { spec, open_files, init, uplink, running: Vec::new(), closing: Vec::new() }
+    }
+
+    pub fn spawn(&mut self, command: wire::Command, descriptors: Vec<OwnedFd>) -> Result<wire::Reply, Error> {
+        self.admit(&command, descriptors.len())?;
+        let environment = environment::of(&self.spec, &command);
+        let Some(program) = environment::find_program(&command.argv[0], &command.cwd, &environment) else {
+            return Ok(wire::Reply::NotFound);
+        };
+        let mut descriptors = descriptors.into_iter();
+        let link = if command.detached { None } else { descriptors.next().map(Link::new) };
+        let passed: Vec<(Stream, OwnedFd)> = command.streams.into_iter().zip(descriptors).collect();
+        let terminal =
+            command.terminal.map(Terminal::open).transpose().map_err(|error| failed("open a pty", error))?;
+
+        let null = File::options()
+            .read(true)
+            .write(true)
+            .open("/dev/null")
+            .map_err(|error| failed("open /dev/null", error))?;
+        let controlling = terminal.as_ref().map(|terminal| terminal.slave.as_fd());
+        let stream = |wanted| passed.iter().find(|(stream, _)| *stream == wanted).map(|(_, fd)| fd.as_fd());
+        let streams = [Stream::Stdin, Stream::Stdout, Stream::Stderr]
+            .map(|name| stream(name).or(controlling).unwrap_or(null.as_fd()));
+        let descriptors: Vec<BorrowedFd> = streams.into_iter().chain(controlling).collect();
+
+        let wire::Command { process, argv, cwd, timeout_ms, memo, .. } = command;
+        let (environment, open_files) = (environment.into_iter().collect(), self.open_files);
+        let launch = Launch { process, program: program.into(), argv, cwd, environment, open_files };
+        self.uplink.open_summary(process);
+        channel::send(&self.init, &ToInit::Launch(launch), &descriptors)
+            .map_err(|error| failed("reach init", error))?;
+        let deadline = timeout_ms.and_then(|ms| Instant::now().checked_add(Duration::from_millis(ms)));
+        self.running.push(Command { process, link, terminal, deadline, exit: Exit::default(), memo });
+        Ok(wire::Reply::Done)
+    }
+
+    fn admit(&self, command: &wire::Command, descriptors: usize) -> Result<(), Error> {
+        if self.running.len() >= MAX_RUNNING {
+            let cause = format!("the session already runs {MAX_RUNNING} commands");
+            return Err(Error::new(
+                Code::LimitExceeded,
+                cause,
+                "wait for one to end, or use another session",
+            ));
+        }
+        if command.argv.is_empty() || descriptors != command.streams.len() + usize::from(!command.detached) {
+            let fix = "name a program, and pass a link and one descriptor for each stream";
+            return Err(Error::new(
+                Code::SchemaInvalid,
+                "the command or its descriptors are incomplete",
+                fix,
+            ));
+        }
+        if !command.cwd.is_dir() {
+            let cause = format!("the directory {:?} is not in the sandbox", &*command.cwd);
+            return Err(Error::new(Code::PathEscape, cause, "run from a directory in the workspace"));
+        }
+        Ok(())
+    }
+
+    pub fn attach(
+        &mut self,
+        process: u64,
+        size: Option<Size>,
+        mut descriptors: Vec<OwnedFd>,
+    ) -> Result<(), Error> {
+        let command = find(&mut self.running, process)?;
+        let (Some(terminal), Some(socket)) = (&mut command.terminal, descriptors.pop()) else {
+            let cause = format!("command {process} has no terminal");
+            return Err(Error::new(Code::NotFound, cause, "start it from a terminal, or with --detach"));
+        };
+        size.into_iter().for_each(|size| terminal.resize(size));
+        let mut link = Link::new(socket);
+        link.send(&FromKeeper::Screen(terminal.screen(true)));
+        let replaced = command.link.replace(link);
+        self.close(replaced, &FromKeeper::Replaced);
+        Ok(())
+    }
+
+    pub fn signal(&mut self, process: u64, signal: i32) -> Result<(), Error> {
+        find(&mut self.running, process)?.signal(&self.init, signal);
+        Ok(())
+    }
+
+    pub fn list(&self) -> Vec<wire::Running> {
+        let describe = |command: &Command| wire::Running {
+            process: command.process,
+            terminal: command.terminal.is_some(),
+            attached: command.link.is_some(),
+            memo: command.memo.clone(),
+        };
+        self.running.iter().map(describe).collect()
+    }
+
+    pub fn note_failure(&mut self, process: u64, cause: String) {
+        if let Ok(command) = find(&mut self.running, process) {
+            command.exit.failure = Some(cause);
+        }
+    }
+
+    pub fn finish(&mut self, process: u64, exit_code: Option<i32>, signal: Option<i32>) {
+        let Some(mut command) = self.running.extract_if(.., |command| command.process == process).next()
+        else {
+            return;
+        };
+        (0..MAX_FINAL_READS).all(|_| command.pass_output());
+        let exit = Exit { exit_code, signal, denials: self.uplink.close_summary(process), ..command.exit };
+        self.uplink.outbox.post(&wire::FromKeeper::Exited { process, exit: exit.clone() }, None);
+        self.close(command.link, &FromKeeper::Exit(exit));
+    }
+
+    pub fn finish_all(&mut self) {
+        while let Some(command) = self.running.first() {
+            self.finish(command.process, None, Some(libc::SIGKILL));
+        }
+    }
+
+    fn close(&mut self, link: Option<Link>, last: &FromKeeper) {
+        if let Some(mut link) = link {
+            link.send(last);
+            self.closing.extend(Some(link).filter(Link::is_behind));
+        }
+    }
+
+    pub fn deadline(&self) -> Option<Instant> {
+        self.running.iter().filter_map(|command| command.deadline).min()
+    }
+
+    /// Adds what to wait for. [`Self::attend`] takes the results in the same order.
+    pub fn watch<'a>(&'a self, sources: &mut Vec<PollFd<'a>>) {
+        let when = |wanted, flags| if wanted { flags } else { PollFlags::empty() };
+        sources.extend(self.closing.iter().map(|link| PollFd::new(link, PollFlags::OUT)));
+        for Command { link, terminal, .. } in &self.running {
+            let link_is_behind = link.as_ref().is_some_and(Link::is_behind);
+            let input_is_full = terminal.as_ref().is_some_and(Terminal::is_full);
+            let for_link = when(!input_is_full, PollFlags::IN) | when(link_is_behind, PollFlags::OUT);
+            sources.extend(link.iter().map(|link| PollFd::new(link, for_link)));
+            sources.extend(terminal.iter().map(|terminal| {
+                PollFd::new(
+                    terminal,
+                    when(!link_is_behind, PollFlags::IN) | when(terminal.has_input(), PollFlags::OUT),
+                )
+            }));
+        }
+    }
+
+    pub fn attend(&mut self, ready: &[PollFlags]) {
+        let mut ready = ready.iter().copied();
+        let mut next_if =
+            |present: bool| present.then(|| ready.next()).flatten().unwrap_or(PollFlags::empty());
+        self.closing.retain_mut(|link| {
+            if !next_if(true).is_empty() {
+                link.flush();
+            }
+            link.is_behind()
+        });
+        for command in &mut self.running {
+            let (link, terminal) = (next_if(command.link.is_some()), next_if(command.terminal.is_some()));
+            command.attend_link(&self.init, link);
+            command.attend_terminal(terminal);
+            command.attend_deadline(&self.init);
+        }
+    }
+}
+
+fn find(running: &mut [Command], process: u64) -> Result<&mut Command, Error> {
+    running.iter_mut().find(|command| command.process == process).ok_or_else(|| {
+        Error::new(
+            Code::NotFound,
+            format!("command {process} is not running"),
+            "list them with `realmctl ps`",
+        )
+    })
+}
+
+impl Command {
+    /// Init being gone ends the keeper by itself.
+    fn signal(&self, init: &UnixStream, signal: i32) {
+        let _ = channel::send(init, &ToInit::Signal { process: self.process, signal }, &[]);
+    }
+
+    fn attend_link(&mut self, init: &UnixStream, ready: PollFlags) {
+        let Some(link) = &mut self.link else { return };
+        if ready.contains(PollFlags::OUT) {
+            link.flush();
+        }
+        if (ready - PollFlags::OUT).is_empty() {
+            return;
+        }
+        let Some(messages) = link.receive() else {
+            self.link = None;
+            if self.terminal.is_none() {
+                self.signal(init, libc::SIGKILL);
+            }
+            return;
+        };
+        for message in messages {
+            match (message, &mut self.terminal, &mut self.link) {
+                (ToKeeper::Signal(signal), ..) => self.signal(init, signal),
+                (ToKeeper::Input(keys), Some(terminal), _) => terminal.write(keys.as_bytes()),
+                (ToKeeper::Resize(size), Some(terminal), _) => terminal.resize(size),
+                (ToKeeper::Redraw, Some(terminal), Some(link)) => {
+                    link.send(&FromKeeper::Screen(terminal.screen(false)))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn attend_terminal(&mut self, ready: PollFlags) {
+        if let Some(terminal) = self.terminal.as_mut().filter(|_| ready.contains(PollFlags::OUT)) {
+            terminal.write(&[]);
+        }
+        if ready.contains(PollFlags::IN) {
+            self.pass_output();
+        }
+    }
+
+    /// False if there was none.
+    fn pass_output(&mut self) -> bool {
+        let Some(output) = self.terminal.as_mut().and_then(Terminal::read) else { return false };
+        if let Some(link) = &mut self.link {
+            if !link.knows_keys_are_wanted && self.terminal.as_ref().is_some_and(Terminal::wants_keys) {
+                link.knows_keys_are_wanted = true;
+                link.send(&FromKeeper::WantsKeys);
+            }
+            link.send(&FromKeeper::Output(output));
+        }
+        true
+    }
+
+    fn attend_deadline(&mut self, init: &UnixStream) {
+        if self.deadline.take_if(|deadline| *deadline <= Instant::now()).is_some() {
+            self.signal(init, if self.exit.timed_out { libc::SIGKILL } else { libc::SIGTERM });
+            self.deadline = (!self.exit.timed_out).then(|| Instant::now() + GRACE);
+            self.exit.timed_out = true;
+        }
+    }
+}

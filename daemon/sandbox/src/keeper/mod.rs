@@ -1,0 +1,240 @@
+//! The keeper: it builds one sandbox, serves its gate, and outlives the daemon.
+//!
+//! This thread is one event loop that never waits on a peer. The gate has threads of its own.
+
+mod build;
+mod commands;
+mod denials;
+mod environment;
+mod link;
+mod outbox;
+mod terminal;
+mod uplink;
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use realm_proto::framing::Inbox;
+use realm_proto::{Code, Error, PROTOCOL, channel};
+use rustix::event::{PollFd, PollFlags, poll};
+
+use self::build::Sandbox;
+use self::commands::Commands;
+pub(crate) use self::uplink::Uplink;
+use crate::init::messages::{FromInit, ToInit};
+use crate::kernel::failed;
+use crate::wire::{FromKeeper, Reply, Request, ToKeeper};
+
+/// On loopback a connection is made at once, unless the listener's queue is full.
+const CONNECT_PATIENCE: Duration = Duration::from_millis(20);
+
+/// `realmd keeper`, with its listening socket as standard input.
+pub fn main() -> ExitCode {
+    // A gate that has lost a thread must not carry on.
+    std::panic::set_hook(Box::new(|panic| {
+        eprintln!("{panic}");
+        std::process::abort();
+    }));
+    let _ = rustix::process::setsid();
+    let _ = rustix::thread::set_name(c"realm-keeper");
+    match Keeper::start().and_then(Keeper::serve) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("realmd keeper: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+struct Keeper {
+    listener: UnixListener,
+    daemon: Option<(Arc<UnixStream>, Inbox)>,
+    uplink: Arc<Uplink>,
+    sandbox: Sandbox,
+    commands: Commands,
+    memo: serde_json::Value,
+    stopped: bool,
+}
+
+impl Keeper {
+    fn start() -> io::Result<Self> {
+        let listener = UnixListener::from(crate::sys::inherited_descriptor(0)?);
+        let (daemon, mut inbox) = (greet(&listener, false)?, Inbox::default());
+        let Some((ToKeeper::Request { id, request }, _)) = inbox.receive(&daemon)? else {
+            return Err(io::Error::other("the daemon left before the sandbox was built"));
+        };
+        let reply = |result| channel::send(&daemon, &FromKeeper::Reply { id, result }, &[]);
+        let Request::Build { spec, rules, memo, open_files } = request else {
+            reply(Ok(Reply::Done))?;
+            return Err(io::Error::other("stopped before the sandbox was built"));
+        };
+        let uplink = Arc::new(Uplink::new()?);
+        let built = Sandbox::build(&spec, *rules, &uplink);
+        reply(built.as_ref().map(|_| Reply::Done).map_err(Clone::clone))?;
+        let sandbox = built.map_err(io::Error::other)?;
+        let commands = Commands::new(*spec, open_files, sandbox.init.clone(), uplink.clone());
+        listener.set_nonblocking(true)?;
+        let mut keeper = Self { listener, daemon: None, uplink, sandbox, commands, memo, stopped: false };
+        keeper.adopt(daemon, inbox)?;
+        Ok(keeper)
+    }
+
+    fn serve(mut self) -> io::Result<()> {
+        self.take_requests();
+        while !self.stopped {
+            self.turn()?;
+        }
+        self.uplink.outbox.drain();
+        Ok(())
+    }
+
+    fn turn(&mut self) -> io::Result<()> {
+        let (outbox, sandbox) = (&self.uplink.outbox, &self.sandbox);
+        let fixed = [sandbox.init.as_fd(), self.listener.as_fd(), outbox.as_fd(), sandbox.resolver.as_fd()];
+        let mut sources: Vec<PollFd> =
+            fixed.into_iter().map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
+        sources.extend(
+            self.daemon.iter().map(|(socket, _)| PollFd::new(socket, PollFlags::IN | outbox.interest())),
+        );
+        let first_of_commands = sources.len();
+        self.commands.watch(&mut sources);
+        let timeout = self.commands.deadline().map(|at| at.saturating_duration_since(Instant::now()));
+        let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
+        rustix::io::retry_on_intr(|| poll(&mut sources, timeout.as_ref()))?;
+
+        let ready: Vec<PollFlags> = sources.iter().map(PollFd::revents).collect();
+        let (own, of_commands) = ready.split_at(first_of_commands);
+        let [init, listener, backlog, resolver, daemon] =
+            std::array::from_fn(|index| own.get(index).is_some_and(|flags| !flags.is_empty()));
+        self.commands.attend(of_commands);
+        if resolver {
+            self.sandbox.resolver.serve_waiting();
+        }
+        if init {
+            self.hear_init()?;
+        }
+        if backlog || daemon {
+            self.uplink.outbox.flush(backlog);
+        }
+        if daemon {
+            self.hear_daemon();
+        }
+        if listener && let Ok(daemon) = greet(&self.listener, true) {
+            self.adopt(daemon, Inbox::default())?;
+        }
+        Ok(())
+    }
+
+    fn adopt(&mut self, daemon: UnixStream, inbox: Inbox) -> io::Result<()> {
+        daemon.set_nonblocking(true)?;
+        let daemon = Arc::new(daemon);
+        self.uplink.connect(Some(daemon.clone()));
+        self.daemon = Some((daemon, inbox));
+        Ok(())
+    }
+
+    fn hear_init(&mut self) -> io::Result<()> {
+        if self.sandbox.init_inbox.fill(self.sandbox.init.as_fd())? == 0 {
+            return Err(io::Error::other("init has ended"));
+        }
+        while let Some((message, _)) = self.sandbox.init_inbox.pop_message()? {
+            match message {
+                FromInit::NotLaunched { process, cause } => self.commands.note_failure(process, cause),
+                FromInit::Ended { process, exit_code, signal } => {
+                    self.commands.finish(process, exit_code, signal)
+                }
+                FromInit::Pong(id) => {
+                    self.uplink.flush_denials();
+                    self.uplink.reply(id, Ok(Reply::Healthy { commands: self.commands.list() }), None);
+                }
+                other => return Err(io::Error::other(format!("init said {other:?} out of turn"))),
+            }
+        }
+        Ok(())
+    }
+
+    fn hear_daemon(&mut self) {
+        let Some((socket, inbox)) = &mut self.daemon else { return };
+        match inbox.fill(socket.as_fd()) {
+            Ok(1..) => self.take_requests(),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+            Ok(0) | Err(_) => self.lose_daemon(),
+        }
+    }
+
+    fn take_requests(&mut self) {
+        while let Some((_, inbox)) = self.daemon.as_mut().filter(|_| !self.stopped) {
+            match inbox.pop_message() {
+                Ok(Some((ToKeeper::Request { id, request }, descriptors))) => {
+                    self.carry_out(id, request, descriptors)
+                }
+                Ok(Some((ToKeeper::Answer { question, answer }, _))) => self.uplink.settle(question, answer),
+                Ok(None) => return,
+                Err(_) => self.lose_daemon(),
+            }
+        }
+    }
+
+    fn lose_daemon(&mut self) {
+        self.daemon = None;
+        self.uplink.connect(None);
+    }
+
+    fn carry_out(&mut self, id: u64, request: Request, descriptors: Vec<OwnedFd>) {
+        let mut result = Ok(Reply::Done);
+        let mut socket = None;
+        match request {
+            Request::Build { .. } => result = Err(failed("be built", "it is built already")),
+            Request::Recall => result = Ok(Reply::Memo(self.memo.clone())),
+            Request::SetRules(rules) => self.sandbox.gate.set_rules(*rules),
+            Request::SetLocks(locks) => self.sandbox.gate.set_locks(locks),
+            Request::Probe => match channel::send(&self.sandbox.init, &ToInit::Ping(id), &[]) {
+                Ok(()) => return,
+                Err(error) => result = Err(failed("reach init", error)),
+            },
+            Request::Spawn(command) => result = self.commands.spawn(*command, descriptors),
+            Request::Attach { process, size } => {
+                result = self.commands.attach(process, size, descriptors).and(result)
+            }
+            Request::Signal { process, signal } => result = self.commands.signal(process, signal).and(result),
+            Request::ConnectInside { port } => match connect_inside(port) {
+                Ok(stream) => socket = Some(stream.into()),
+                Err(error) => result = Err(error),
+            },
+            Request::Refused(denial) => self.uplink.deny(*denial),
+            Request::Stop => self.stop(),
+        }
+        self.uplink.reply(id, result, socket);
+    }
+
+    fn stop(&mut self) {
+        self.sandbox.end_processes();
+        self.commands.finish_all();
+        self.sandbox.remove_scratch();
+        self.stopped = true;
+    }
+}
+
+fn greet(listener: &UnixListener, built: bool) -> io::Result<UnixStream> {
+    let (daemon, _) = listener.accept()?;
+    channel::send(&daemon, &FromKeeper::Hello { protocol: PROTOCOL, pid: std::process::id(), built }, &[])?;
+    Ok(daemon)
+}
+
+fn connect_inside(port: u16) -> Result<TcpStream, Error> {
+    let connect = |address: SocketAddr| TcpStream::connect_timeout(&address, CONNECT_PATIENCE);
+    connect((Ipv4Addr::LOCALHOST, port).into())
+        .or_else(|_| connect((Ipv6Addr::LOCALHOST, port).into()))
+        .map_err(|_| {
+            Error::new(
+                Code::NotFound,
+                format!("nothing in the session accepts on port {port}"),
+                "start the server first",
+            )
+        })
+}

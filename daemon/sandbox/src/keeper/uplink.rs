@@ -1,0 +1,111 @@
+//! What the gate and the event loop tell the daemon and ask of it.
+
+use std::collections::HashMap;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use realm_proto::{Denial, Error};
+
+use super::denials::Denials;
+use super::outbox::Outbox;
+use crate::wire::{Answer, FromKeeper, Question, Reply};
+
+pub struct Uplink {
+    pub(super) outbox: Outbox,
+    denials: Mutex<Denials>,
+    waiting: Mutex<HashMap<u64, SyncSender<Answer>>>,
+    last_question: AtomicU64,
+}
+
+/// A question that is withdrawn if it is dropped unanswered.
+pub struct Pending<'a> {
+    uplink: &'a Uplink,
+    question: u64,
+    answer: Receiver<Answer>,
+}
+
+impl Uplink {
+    pub(super) fn new() -> io::Result<Self> {
+        let (denials, waiting, last_question) = Default::default();
+        Ok(Self { outbox: Outbox::new()?, denials, waiting, last_question })
+    }
+
+    /// A new daemon, or none, knows nothing of the open questions, so they are refused.
+    pub(super) fn connect(&self, daemon: Option<Arc<UnixStream>>) {
+        let mut waiting = self.waiting.lock().unwrap();
+        self.outbox.connect(daemon);
+        waiting.clear();
+    }
+
+    pub(super) fn reply(&self, id: u64, result: Result<Reply, Error>, descriptor: Option<OwnedFd>) {
+        self.outbox.post(&FromKeeper::Reply { id, result }, descriptor);
+    }
+
+    pub(super) fn settle(&self, question: u64, answer: Answer) {
+        if let Some(asker) = self.waiting.lock().unwrap().remove(&question) {
+            let _ = asker.send(answer);
+        }
+    }
+
+    pub fn ask(&self, about: Question) -> Pending<'_> {
+        let question = self.last_question.fetch_add(1, Ordering::Relaxed);
+        let (asker, answer) = mpsc::sync_channel(1);
+        let mut waiting = self.waiting.lock().unwrap();
+        if self.outbox.post(&FromKeeper::Ask { question, about }, None) {
+            waiting.insert(question, asker);
+        }
+        Pending { uplink: self, question, answer }
+    }
+
+    pub fn relay(&self, about: Question, connection: OwnedFd) {
+        self.outbox.post(&FromKeeper::Relay(about), Some(connection));
+    }
+
+    pub fn deny(&self, denial: Denial) {
+        self.denials.lock().unwrap().record(denial, |denial| self.report(denial));
+    }
+
+    /// Reports the repeats that have only been counted so far.
+    pub(super) fn flush_denials(&self) {
+        self.denials.lock().unwrap().flush(|denial| self.report(denial));
+    }
+
+    pub(super) fn open_summary(&self, process: u64) {
+        self.denials.lock().unwrap().open_summary(process);
+    }
+
+    pub(super) fn close_summary(&self, process: u64) -> Vec<Denial> {
+        self.flush_denials();
+        self.denials.lock().unwrap().close_summary(process)
+    }
+
+    fn report(&self, denial: Denial) {
+        self.outbox.post(&FromKeeper::Denied(denial), None);
+    }
+}
+
+impl Pending<'_> {
+    pub fn wait(&self, patience: Duration) -> Option<Answer> {
+        match self.answer.recv_timeout(patience) {
+            Ok(answer) => Some(answer),
+            Err(RecvTimeoutError::Timeout) => None,
+            Err(RecvTimeoutError::Disconnected) => Some(Answer::Refuse {
+                reason: "No daemon was there to ask.".into(),
+                fix: Some("run `realmctl daemon start`".into()),
+            }),
+        }
+    }
+}
+
+impl Drop for Pending<'_> {
+    fn drop(&mut self) {
+        if self.uplink.waiting.lock().unwrap().remove(&self.question).is_some() {
+            self.uplink.outbox.post(&FromKeeper::Withdrawn { question: self.question }, None);
+        }
+    }
+}

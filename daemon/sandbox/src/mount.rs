@@ -1,0 +1,241 @@
+//! Applies a mount plan.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use realm_proto::{Code, Error};
+use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, mkdirat, openat, openat2};
+use rustix::io::Errno;
+use rustix::mount::{
+    FsMountFlags, FsOpenFlags, MountAttrFlags, MountFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags,
+};
+use rustix::thread::UnshareFlags;
+
+use crate::gate::{Place, Stat};
+use crate::kernel::{failed, no_namespaces, no_proc};
+use crate::plan::{Action, Area, Step};
+use crate::sys;
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+const NO_PRIVILEGE: MountAttrFlags =
+    MountAttrFlags::MOUNT_ATTR_NOSUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+const READ_ONLY: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_RDONLY;
+/// Holds the generated files, which are mounted from there.
+const GENERATED: &str = ".realm";
+
+/// Enters new user and mount namespaces, as the same user.
+pub fn enter_namespaces() -> Result<(), Error> {
+    let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    sys::unshare(UnshareFlags::NEWUSER | UnshareFlags::NEWNS).map_err(no_namespaces)?;
+    let maps = [
+        ("setgroups", "deny".into()),
+        ("uid_map", format!("{uid} {uid} 1")),
+        ("gid_map", format!("{gid} {gid} 1")),
+    ];
+    for (file, content) in maps {
+        let written = fs::write(Path::new("/proc/self").join(file), content);
+        written.map_err(|error| no_namespaces(Errno::from_io_error(&error).unwrap_or(Errno::PERM)))?;
+    }
+    rustix::mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)
+        .map_err(no_namespaces)
+}
+
+/// Mounts the `/proc` of the calling process's PID namespace.
+pub fn proc(target: &Path) -> Result<(), Error> {
+    let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+    rustix::mount::mount("proc", target, "proc", flags, None).map_err(no_proc)
+}
+
+/// The sandbox's root while it is put together.
+pub struct Stage {
+    pub path: PathBuf,
+    root: OwnedFd,
+    places: Vec<Place>,
+    /// Made read-only once their mount points exist.
+    masks: Vec<OwnedFd>,
+}
+
+impl Stage {
+    pub fn new(path: PathBuf) -> Result<Self, Error> {
+        let root = new_file_system("tmpfs", &[("mode", "755")], NO_PRIVILEGE).map_err(no_namespaces)?;
+        let prepare = || {
+            attach(&root, &open_real(&path)?)?;
+            ["proc", GENERATED].into_iter().try_for_each(|name| mkdirat(&root, name, Mode::from(0o755)))?;
+            Stat::of(&root)
+        };
+        let mount = prepare().map_err(|errno| failed("make its root", errno))?.mount;
+        Ok(Self {
+            path,
+            root,
+            places: vec![Place { mount, path: "/".into(), area: Area::ReadOnly }],
+            masks: Vec::new(),
+        })
+    }
+
+    pub fn apply(&mut self, step: &Step) -> Result<(), Error> {
+        self.try_apply(step).map_err(|error| {
+            let cause = format!("cannot mount {:?} in the sandbox: {error}", step.target);
+            Error::new(
+                Code::RuntimeUnavailable,
+                cause,
+                "make sure that it exists, or remove it from the policy",
+            )
+        })
+    }
+
+    fn try_apply(&mut self, Step { target, action }: &Step) -> io::Result<()> {
+        let (mount, area) = match action {
+            Action::Bind { source, area } => (copy_tree(open_real(source)?.as_fd(), *area)?, *area),
+            Action::Tmpfs => (new_file_system("tmpfs", &[("mode", "1777")], NO_PRIVILEGE)?, Area::Private),
+            Action::Terminals => {
+                let options = [("ptmxmode", "666"), ("mode", "620")];
+                (new_file_system("devpts", &options, MountAttrFlags::MOUNT_ATTR_NOSUID)?, Area::Devices)
+            }
+            Action::File(content) => (self.generate(content, 0o644)?, Area::ReadOnly),
+            Action::Mask => match fs::metadata(target) {
+                Ok(hidden) if hidden.is_dir() => {
+                    self.masks.push(new_file_system("tmpfs", &[("mode", "755")], NO_PRIVILEGE)?);
+                    (self.masks[self.masks.len() - 1].try_clone()?, Area::ReadOnly)
+                }
+                Ok(_) => (self.generate(b"", 0)?, Area::ReadOnly),
+                Err(_) => return Ok(()),
+            },
+            Action::Link(points_to) => return Ok(self.link(target, points_to)?),
+        };
+        let stat = Stat::of(&mount)?;
+        match self.mount_point(target, stat.is_dir()) {
+            Err(Errno::ROFS) if matches!(action, Action::File(_)) => return Ok(()),
+            mount_point => attach(&mount, &mount_point?)?,
+        }
+        self.places.push(Place { mount: stat.mount, path: target.clone(), area });
+        Ok(())
+    }
+
+    fn generate(&self, content: &[u8], mode: u32) -> io::Result<OwnedFd> {
+        let name = format!("{GENERATED}/{}", self.places.len());
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC | OFlags::CLOEXEC;
+        File::from(openat(&self.root, &name, flags, Mode::from(mode))?).write_all(content)?;
+        Ok(copy_tree(openat(&self.root, &name, HANDLE, Mode::empty())?.as_fd(), Area::ReadOnly)?)
+    }
+
+    fn link(&self, path: &Path, points_to: &Path) -> rustix::io::Result<()> {
+        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else { return Err(Errno::INVAL) };
+        let parent = self.mount_point(parent, true)?;
+        // The private home may hold the link of an earlier start. Anything else there is the user's.
+        if Stat::at(&parent, name).is_ok_and(|stat| stat.kind == FileType::Symlink) {
+            rustix::fs::unlinkat(&parent, name, AtFlags::empty())?;
+        }
+        rustix::fs::symlinkat(points_to, &parent, name).or_else(unless_exists)
+    }
+
+    /// Opens `path` in the stage without following a link, and makes what is missing.
+    fn mount_point(&self, path: &Path, directory: bool) -> rustix::io::Result<OwnedFd> {
+        let mut here = openat(&self.root, ".", HANDLE, Mode::empty())?;
+        let mut names = path.iter().skip(1).peekable();
+        while let Some(name) = names.next() {
+            here = self.entry(&here, name, directory || names.peek().is_some())?;
+        }
+        Ok(here)
+    }
+
+    fn entry(&self, parent: &OwnedFd, name: &OsStr, directory: bool) -> rustix::io::Result<OwnedFd> {
+        let open = || openat(parent, name, HANDLE | OFlags::NOFOLLOW, Mode::empty());
+        match open() {
+            Ok(found) if Stat::of(&found)?.is_dir() == directory => return Ok(found),
+            Ok(_) => self.set_aside(parent, name)?,
+            Err(Errno::NOENT) => {}
+            Err(errno) => return Err(errno),
+        }
+        match directory {
+            true => mkdirat(parent, name, Mode::from(0o755)),
+            false => rustix::fs::mknodat(parent, name, FileType::RegularFile, Mode::from(0o644), 0),
+        }
+        .or_else(unless_exists)?;
+        open()
+    }
+
+    /// What a session left in a mount point's way must neither be lost nor stop every later start.
+    fn set_aside(&self, parent: &OwnedFd, name: &OsStr) -> rustix::io::Result<()> {
+        let mount = Stat::of(parent)?.mount;
+        if !self.places.iter().any(|place| place.mount == mount && place.area == Area::Private) {
+            return Err(Errno::NOTDIR);
+        }
+        let aside = Path::new(name).with_added_extension(format!("displaced-{}", std::process::id()));
+        rustix::fs::renameat_with(parent, name, parent, aside, rustix::fs::RenameFlags::NOREPLACE)
+    }
+
+    /// Makes the stage the root of this process and of init, and returns what is mounted where.
+    pub fn pivot(mut self) -> Result<Vec<Place>, Error> {
+        let mut pivot = || -> io::Result<()> {
+            let proc = openat(&self.root, "proc", HANDLE, Mode::empty())?;
+            self.places.push(Place { mount: Stat::of(&proc)?.mount, path: "/proc".into(), area: Area::Proc });
+            if rustix::process::geteuid().is_root() {
+                seal_kernel_settings(&self.path.join("proc"))?;
+            }
+            for mount in self.masks.iter().chain([&self.root]) {
+                sys::restrict_mount(mount.as_fd(), READ_ONLY, false)?;
+            }
+            rustix::process::fchdir(&self.root)?;
+            rustix::process::pivot_root(".", ".")?;
+            rustix::mount::unmount(".", UnmountFlags::DETACH)?;
+            Ok(rustix::process::chdir("/")?)
+        };
+        pivot().map_err(|error| failed("enter its root", error))?;
+        Ok(self.places)
+    }
+}
+
+/// Root owns the kernel's files under `/proc`, and needs no capability to write them.
+fn seal_kernel_settings(proc: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(proc)? {
+        let entry = entry?;
+        if entry.file_name() != "1" && !entry.file_type()?.is_symlink() {
+            let setting = open_real(&entry.path())?;
+            attach(&copy_tree(setting.as_fd(), Area::System)?, &setting)?;
+        }
+    }
+    Ok(())
+}
+
+fn unless_exists(errno: Errno) -> rustix::io::Result<()> {
+    if errno == Errno::EXIST { Ok(()) } else { Err(errno) }
+}
+
+fn open_real(path: &Path) -> rustix::io::Result<OwnedFd> {
+    openat2(CWD, path, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+fn copy_tree(source: BorrowedFd<'_>, area: Area) -> rustix::io::Result<OwnedFd> {
+    let flags =
+        OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
+    let tree = rustix::mount::open_tree(source, "", flags | OpenTreeFlags::AT_EMPTY_PATH)?;
+    let attributes = match area {
+        Area::Shared | Area::Private => NO_PRIVILEGE,
+        Area::Devices => READ_ONLY,
+        Area::System | Area::ReadOnly | Area::Proc => NO_PRIVILEGE | READ_ONLY,
+    };
+    sys::restrict_mount(tree.as_fd(), attributes, true)?;
+    Ok(tree)
+}
+
+fn new_file_system(
+    kind: &str,
+    options: &[(&str, &str)],
+    attributes: MountAttrFlags,
+) -> rustix::io::Result<OwnedFd> {
+    let context = rustix::mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    for &(key, value) in [("source", kind)].iter().chain(options) {
+        rustix::mount::fsconfig_set_string(&context, key, value)?;
+    }
+    rustix::mount::fsconfig_create(&context)?;
+    rustix::mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, attributes)
+}
+
+fn attach(mount: &OwnedFd, mount_point: &OwnedFd) -> rustix::io::Result<()> {
+    let by_descriptor = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
+    rustix::mount::move_mount(mount, "", mount_point, "", by_descriptor)
+}

@@ -1,0 +1,151 @@
+//! The mount plan: a pure value, computed first and applied afterwards by [`crate::mount`].
+
+use std::path::{Path, PathBuf};
+
+use crate::Spec;
+
+/// Mounted read-only where the host has them.
+pub const SYSTEM_TREES: &[&str] = &[
+    "/usr",
+    "/etc",
+    "/opt",
+    "/sys",
+    "/bin",
+    "/sbin",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/libx32",
+    "/snap",
+    "/nix/store",
+    "/gnu/store",
+    "/run/current-system",
+    "/var/cache/fontconfig",
+    "/var/lib/ca-certificates",
+    "/var/lib/dpkg",
+];
+
+pub const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+const LINKS: [(&str, &str); 7] = [
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/var/run", "../run"),
+    ("/var/tmp", "../tmp"),
+];
+
+/// What a mount is for, which tells the gate how to treat what it finds there.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Area {
+    /// The workspace, its git directory, and what the policy mounts for writing.
+    Shared,
+    /// Realm's own: the home, `/tmp`, `/run` and `/dev/shm`.
+    Private,
+    System,
+    /// Toolchains, and what the policy mounts for reading.
+    ReadOnly,
+    Devices,
+    Proc,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub target: PathBuf,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Bind {
+        source: PathBuf,
+        area: Area,
+    },
+    Tmpfs,
+    Terminals,
+    File(Vec<u8>),
+    /// Covers what a bind shows there, if it shows anything.
+    Mask,
+    Link(PathBuf),
+}
+
+pub enum HostEntry {
+    Absent,
+    Link(PathBuf),
+    Present,
+}
+
+/// The steps, parents first.
+pub fn plan(spec: &Spec, host: impl Fn(&Path) -> HostEntry) -> Vec<Step> {
+    let step = |target: &Path, action| Step { target: target.into(), action };
+    let bind =
+        |source: &Path, target: &Path, area| step(target, Action::Bind { source: source.into(), area });
+    let mut steps = Vec::new();
+    for tree in SYSTEM_TREES.iter().map(Path::new) {
+        match host(tree) {
+            HostEntry::Absent => {}
+            HostEntry::Link(points_to) => steps.push(step(tree, Action::Link(points_to))),
+            HostEntry::Present => steps.push(bind(tree, tree, Area::System)),
+        }
+    }
+    steps.extend(DEVICES.map(|device| bind(device.as_ref(), device.as_ref(), Area::Devices)));
+    steps.extend(LINKS.map(|(path, points_to)| step(path.as_ref(), Action::Link(points_to.into()))));
+    steps.push(step("/dev/pts".as_ref(), Action::Terminals));
+    steps.extend(["/dev/shm", "/run"].map(|path| step(path.as_ref(), Action::Tmpfs)));
+    steps.push(bind(&spec.scratch.join("tmp"), "/tmp".as_ref(), Area::Private));
+    steps.push(bind(&spec.home_store, &spec.home, Area::Private));
+    for mount in &spec.mounts {
+        steps.push(bind(
+            &mount.source,
+            &mount.target,
+            if mount.writable { Area::Shared } else { Area::ReadOnly },
+        ));
+    }
+    steps.extend(spec.git_dir.iter().chain([&spec.workspace]).map(|path| bind(path, path, Area::Shared)));
+
+    let masks =
+        spec.hidden.iter().filter(|path| shows_host(&steps, path)).map(|path| step(path, Action::Mask));
+    let links = spec.links.iter().filter(|link| !shows_host(&steps, &link.path));
+    let links = links.map(|link| step(&link.path, Action::Link(link.points_to.to_path_buf())));
+    let files = spec.files.iter().map(|file| step(&file.path, Action::File(file.content.as_bytes().into())));
+    let later: Vec<Step> = masks.chain(links).chain(files).collect();
+    steps.extend(later);
+    steps.sort_by_key(|step| step.target.components().count());
+    steps
+}
+
+/// Whether the innermost mount at or above `path` shows what the host has at that same path.
+fn shows_host(steps: &[Step], path: &Path) -> bool {
+    let covering = steps.iter().filter(|step| path.starts_with(&step.target));
+    let innermost = covering.max_by_key(|step| step.target.components().count());
+    innermost
+        .is_some_and(|step| matches!(&step.action, Action::Bind { source, .. } if *source == step.target))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn parents_come_first_and_only_what_would_show_is_masked() {
+        let spec = Spec {
+            workspace: "/opt/u/code".into(),
+            home: "/opt/u".into(),
+            home_store: "/opt/state/home".into(),
+            hidden: vec!["/opt/state".into(), "/opt/u/.config/realm".into(), "/srv/realm".into()],
+            ..Spec::default()
+        };
+        let steps =
+            plan(
+                &spec,
+                |tree| if tree == Path::new("/opt") { HostEntry::Present } else { HostEntry::Absent },
+            );
+        let under_opt: Vec<_> =
+            steps.iter().filter_map(|step| step.target.strip_prefix("/opt").ok()).collect();
+        assert_eq!(under_opt, ["", "u", "state", "u/code"].map(Path::new));
+        assert_eq!(steps.iter().filter(|step| step.action == Action::Mask).count(), 1);
+    }
+}

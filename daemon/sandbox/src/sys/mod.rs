@@ -1,0 +1,127 @@
+//! All of the project's `unsafe`: system calls that no library wraps safely.
+
+mod counter;
+pub mod seccomp;
+
+use std::ffi::{CStr, c_long};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr;
+
+pub use counter::SharedCounter;
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use rustix::io::{Errno, Result};
+use rustix::mount::MountAttrFlags;
+use rustix::process::Pid;
+use rustix::thread::UnshareFlags;
+
+fn check(result: c_long) -> Result<c_long> {
+    if result < 0 { Err(Errno::from_raw_os_error(nix::errno::Errno::last_raw())) } else { Ok(result) }
+}
+
+/// A copy of a descriptor that this process was started with. The original closes on exec.
+pub fn inherited_descriptor(number: RawFd) -> std::io::Result<OwnedFd> {
+    // SAFETY: neither call takes a pointer or closes anything, and the copy is ours alone.
+    unsafe {
+        check(libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC).into())?;
+        Ok(OwnedFd::from_raw_fd(check(libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3).into())? as RawFd))
+    }
+}
+
+/// Makes every descriptor but the standard three close on exec.
+pub fn close_others_on_exec() -> Result<()> {
+    // SAFETY: no pointers, and with this flag nothing is closed under its owner.
+    check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }).map(drop)
+}
+
+pub fn unshare(flags: UnshareFlags) -> Result<()> {
+    assert!(!flags.contains(UnshareFlags::FILES));
+    // SAFETY: only unsharing the descriptor table could break another thread's descriptors.
+    unsafe { rustix::thread::unshare_unsafe(flags) }
+}
+
+/// Proof that the process has one thread, and so may fork. Its holder starts no other.
+pub struct SingleThreaded(());
+
+impl SingleThreaded {
+    pub fn check() -> Self {
+        // The kernel accepts this, as a no-op, exactly when there is no other thread.
+        let alone = unshare(UnshareFlags::from_bits_retain(libc::CLONE_VM as u32));
+        assert_ne!(alone, Err(Errno::INVAL), "a threaded process must not fork");
+        Self(())
+    }
+
+    /// Runs `child` in a copy of this process, which exits with what it returns.
+    pub fn fork(&self, new_pid_namespace: bool, child: impl FnOnce() -> i32) -> Result<Pid> {
+        let flags = libc::SIGCHLD | if new_pid_namespace { libc::CLONE_NEWPID } else { 0 };
+        // SAFETY: with no shared memory and no new stack this is a fork. There is no other thread,
+        // so the child inherits no lock that is held. It never returns into the parent's frames.
+        match check(unsafe { libc::syscall(libc::SYS_clone, c_long::from(flags), 0, 0, 0, 0) })? {
+            0 => exit(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).unwrap_or(125)),
+            pid => Ok(Pid::from_raw(pid as i32).expect("a pid is positive")),
+        }
+    }
+}
+
+fn exit(status: i32) -> ! {
+    // SAFETY: it ends the process without running anything.
+    unsafe { libc::_exit(status) }
+}
+
+/// Replaces this process with `realmd ROLE`, with an empty environment. Returns only on failure.
+pub fn exec_self(executable: BorrowedFd<'_>, role: &CStr) -> Errno {
+    let (argv, envp) = ([c"realmd".as_ptr(), role.as_ptr(), ptr::null()], [ptr::null::<libc::c_char>()]);
+    let (fd, path) = (executable.as_raw_fd(), c"".as_ptr());
+    // SAFETY: both arrays end in null, and every string outlives the call.
+    let result = unsafe { libc::syscall(libc::SYS_execveat, fd, path, &argv, &envp, libc::AT_EMPTY_PATH) };
+    check(result).expect_err("exec returns only if it fails")
+}
+
+/// Undoes what the daemon's starter ignored, since an ignored signal stays so across exec.
+pub fn reset_signals() {
+    for signal in 1..=libc::SIGRTMAX() {
+        // SAFETY: the default action runs none of our code.
+        unsafe { libc::signal(signal, libc::SIG_DFL) };
+    }
+}
+
+/// Makes `signal` do nothing but interrupt a blocking call.
+pub fn interrupt_on(signal: Signal) {
+    extern "C" fn nothing(_: libc::c_int) {}
+    let action = SigAction::new(SigHandler::Handler(nothing), SaFlags::empty(), SigSet::empty());
+    // SAFETY: an empty handler is safe at any point.
+    unsafe { sigaction(signal, &action) }.expect("the signal can be caught");
+}
+
+/// Sets attributes on a mount, and with `recursive` on all below it.
+pub fn restrict_mount(mount: BorrowedFd<'_>, attributes: MountAttrFlags, recursive: bool) -> Result<()> {
+    let change =
+        libc::mount_attr { attr_set: attributes.bits().into(), attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let flags = libc::AT_EMPTY_PATH | if recursive { libc::AT_RECURSIVE } else { 0 };
+    let (fd, size) = (mount.as_raw_fd(), size_of_val(&change));
+    // SAFETY: the kernel only reads the string and `size` bytes of `change`.
+    check(unsafe { libc::syscall(libc::SYS_mount_setattr, fd, c"".as_ptr(), flags, &change, size) }).map(drop)
+}
+
+/// Copies from another process's memory. The count is short at an unmapped page.
+pub fn read_memory(pid: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
+    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let remote =
+        libc::iovec { iov_base: ptr::without_provenance_mut(address as usize), iov_len: buffer.len() };
+    // SAFETY: the kernel writes within `buffer` alone. The remote address is not one of ours.
+    let count = unsafe { libc::process_vm_readv(pid.as_raw_pid(), &local, 1, &remote, 1, 0) };
+    Ok(check(count as c_long)? as usize)
+}
+
+/// Another process's soft limit. `None` if it has none, or is gone.
+pub fn limit_of(pid: Pid, resource: libc::__rlimit_resource_t) -> Option<u64> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the kernel writes one `rlimit`, and reads nothing through the null.
+    let result = unsafe { libc::prlimit(pid.as_raw_pid(), resource, ptr::null(), &mut limit) };
+    (result == 0 && limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur)
+}
+
+/// Sends any signal, real-time ones too. A negative `target` is a process group, and -1 is everyone.
+pub fn kill(target: i32, signal: i32) -> Result<()> {
+    // SAFETY: no pointers.
+    check(unsafe { libc::kill(target, signal) }.into()).map(drop)
+}
