@@ -53,6 +53,7 @@ impl Output {
                 Some(data) = read(stdout) => return Piece::Data(0, data),
                 Some(data) = read(stderr) => return Piece::Data(1, data),
                 message = self.link.receive_message(&mut self.inbox) => match message.ok().flatten() {
+            Some((FromKeeper::WantsKeys, _)) => {}
                     Some((FromKeeper::Output(data) | FromKeeper::Screen(data), _)) => {
                         return Piece::Data(0, data.as_bytes().into());
                     }
