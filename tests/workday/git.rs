@@ -80,6 +80,36 @@ fn a_linked_worktree_and_a_submodule_work_and_the_rest_stays_out_of_reach() {
 }
 
 #[test]
+fn a_bare_repositorys_other_worktrees_stay_out_of_reach() {
+    let mut world = repository();
+    world.host(
+        "git clone -q --bare . ../bare.git; cd ../bare.git; git worktree add -q one; git worktree add -q two",
+    );
+    world.project = world.scratch.join("bare.git/one");
+    world.contract("{glob: key, read: deny}");
+    world.write("key", CANARY);
+    world.inside("echo 2 > a.txt && git commit -qam b && ! cat key && ! cat ../two/a.txt").ok();
+}
+
+#[test]
+fn removing_dot_git_does_not_widen_the_next_workspace() {
+    let mut world = repository();
+    world.host("git init -q nested");
+    world.project.push("nested");
+    world.inside("rm -rf .git").ok();
+    world.inside("cat ../a.txt").fails_with("No such file");
+}
+
+#[test]
+fn a_hooks_path_stays_guarded_while_dot_git_is_away() {
+    let world = repository();
+    world.host("mkdir hooks; git config core.hooksPath hooks");
+    world.inside("true").ok();
+    world.host("mv .git aside.git");
+    world.inside("echo x > hooks/pre-commit").fails_with("Permission denied");
+}
+
+#[test]
 fn a_git_directory_that_does_not_point_back_is_not_mounted() {
     let mut world = repository();
     world.host("git worktree add -q ../tree; mkdir ../stranger");

@@ -22,32 +22,31 @@ fn the_policy_mounts_folders_and_files_and_status_shows_them() {
 #[test]
 fn a_mount_that_would_undo_the_sandbox_stops_the_start() {
     let world = World::new();
-    world.host("mkdir -p ../data ~/.deepcode; ln -s ../data data; echo 'version: 1' > ~/.deepcode/file-contract.yaml");
+    world.host("mkdir -p ~/keys ../data ~/.deepcode; ln -s ../data data; echo 'version: 1' > ~/.deepcode/file-contract.yaml");
     for (entry, cause) in [
         ("path: ~/absent", "No such file"),
         ("path: '~'", "holds your home"),
         ("path: ~/../run/realm/control.sock", "Realm's own"),
+        ("path: ~/keys", "source of a credential"),
         ("path: ~/.config, access: write", "policy"),
         ("path: ~/.deepcode, access: write", "the contract"),
         ("path: ~/../project/data", "sessions can change the link"),
     ] {
-        world.policy(&format!("mounts: [{{{entry}}}]"));
+        let credential = "{upstream: 'https://a.test', header: k, file: ~/keys/a, baseUrlVariable: A_URL}";
+        world.policy(&format!("mounts: [{{{entry}}}]\ncredentials: [{credential}]"));
         world.inside("touch ran").fails_with(cause).fails_with("`mounts`");
         assert!(!world.exists("ran"));
     }
 }
 
 #[test]
-fn realms_own_files_and_secrets_do_not_show_through_a_wider_mount() {
+fn realms_own_files_do_not_show_through_a_wider_mount() {
     let world = World::new();
-    world.write(world.home.join(".config/tool/key"), CANARY);
+
     world.write(world.home.join(".config/tool/settings"), "plain");
-    world.policy(
-        "mounts: [{path: ~/.config}, {path: ~/.local}, {path: ~/../run}]
-credentials: [{upstream: 'https://a.test', header: k, file: ~/.config/tool/key, baseUrlVariable: A_URL}]",
-    );
+    world.policy("mounts: [{path: ~/.config}, {path: ~/.local}, {path: ~/../run}]");
     let script =
-        "cd; cat .config/tool/{settings,key} .config/realm/*; ls .local/state/realm/* ../run/realm/*; true";
+        "cd; cat .config/tool/settings .config/realm/*; ls .local/state/realm/* ../run/realm/*; true";
     assert_eq!(world.inside(script).ok(), "plain");
 }
 

@@ -4,6 +4,7 @@
 //! homes/KEY/version        the layout's version
 //! homes/KEY/home/          the private home; sessions write it, so no link in it is ever followed
 //! homes/KEY/profiles/NAME  there once that agent has run here
+//! homes/KEY/git-top        there if the workspace has been a git top level
 //! exposed/KEY              there for each path that a session has been able to write
 //! tmp/SESSION/             the keeper's, for a private /tmp
 //! ```
@@ -55,9 +56,16 @@ pub(super) fn open(dirs: &Dirs, workspace: &Path, profile: Option<&str>) -> Resu
             touch(&version)?.write_all(VERSION.as_bytes())?;
         }
         profile.map(|name| touch(&folder.join("profiles").join(name))).transpose()?;
+        if workspace.join(".git").exists() {
+            touch(&folder.join("git-top"))?;
+        }
         home.canonicalize()
     };
     make().map_err(|error| unusable(&folder, &error))
+}
+
+pub fn was_git_top(dirs: &Dirs, workspace: &Path) -> bool {
+    folder(&dirs.state, workspace).join("git-top").exists()
 }
 
 /// The private homes in which this agent has run.

@@ -18,6 +18,7 @@ pub(crate) mod watch;
 
 use std::path::Path;
 
+pub(crate) use self::home::was_git_top;
 pub use self::home::{home_store, purge_home};
 pub use self::setup::Setup;
 use crate::policy::Policy;

@@ -9,7 +9,7 @@ use realm_sandbox::{GeneratedFile, Link, Mount, Variables};
 
 use super::bounds::{Bounds, in_system_tree};
 use super::shown;
-use super::survey::{Survey, Trail};
+use super::survey::{self, Survey, Trail};
 use crate::policy::Grant;
 use crate::rules::InForce;
 use crate::workspace;
@@ -29,9 +29,8 @@ pub struct Contents {
 /// Whether a sandbox with these mounts has the host's real `path` at that same path.
 pub fn shows(bounds: &Bounds, mounts: &[Mount], path: &Path) -> bool {
     let in_place = |mount: &Mount| mount.source == mount.target && path.starts_with(&*mount.source);
-    // Each of these covers whatever is mounted above it.
-    let above = |tree: &&&str| bounds.home.starts_with(tree) && path.starts_with(&*bounds.home);
-    let system = in_system_tree(path) && !crate::host::pending::SYSTEM_TREES.iter().any(|tree| above(&tree));
+    // The home may lie in a system tree, and the private one covers it there.
+    let system = in_system_tree(path) && !path.starts_with(&*bounds.home);
     (system || path.starts_with(&*bounds.workspace) || mounts.iter().any(in_place))
         && !bounds.is_private(path)
 }
@@ -122,6 +121,11 @@ fn objection(
     }
     if trail.real.starts_with("/proc") || ["/dev", "/run", "/tmp"].map(Path::new).contains(&&*trail.real) {
         return Some(("each session has one of its own".into(), NARROWER));
+    }
+    // A mask over a single file would fall off when the host replaces that file.
+    let secrets = rules.policy.network.secret_files(&dirs.home);
+    if let Some(secret) = secrets.iter().find(|secret| survey::real(secret).starts_with(&trail.real)) {
+        return Some((format!("it holds the source of a credential ({})", shown(secret)), NARROWER));
     }
     if !grant.writable {
         return None;

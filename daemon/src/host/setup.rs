@@ -81,7 +81,7 @@ impl Setup {
         contents.grant(&mut survey, dirs, rules, &bounds)?;
         git::carry_settings(&mut contents, &mut survey, dirs, &rules.policy, &bounds);
         toolchains::add(&mut contents, &mut tool_survey, &bounds, tool_dirs);
-        let git_dir = git::outside_directory(&bounds, &mut contents.notices);
+        let git_dir = git::outside_directory(&bounds, &mut contents);
 
         let writable = contents.mounts.iter().filter(|mount| mount.writable).map(|mount| &*mount.source);
         writable.chain(git_dir.as_deref()).try_for_each(|path| home::expose(dirs, path).map(drop))?;

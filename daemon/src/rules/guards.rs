@@ -4,15 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use realm_contract::{Guard, GuardKind};
-use realm_proto::Dirs;
-use rustix::fs::FileType;
+use realm_proto::{Code, Dirs, Error};
 
 use crate::host::git::{Repository, config};
+use crate::host::shown;
 use crate::host::survey::{Survey, Trail};
 
 const SYSTEM_CONFIG: &str = "/etc/gitconfig";
-/// Of hooks in one folder, and of folders under `modules`.
-const MAX_LISTED: usize = 1000;
+/// Each is looked at again before every command.
+const MAX_MODULE_FOLDERS: usize = 5000;
 
 struct Finder<'a> {
     survey: &'a mut Survey,
@@ -24,7 +24,12 @@ struct Finder<'a> {
 }
 
 /// `contract_steps` are the names through which the contract in force is reached.
-pub fn find(survey: &mut Survey, dirs: &Dirs, workspace: &Path, contract_steps: &[PathBuf]) -> Vec<Guard> {
+pub fn find(
+    survey: &mut Survey,
+    dirs: &Dirs,
+    workspace: &Path,
+    contract_steps: &[PathBuf],
+) -> Result<Vec<Guard>, Error> {
     let enclosing = workspace.ancestors().find_map(|top| Some((top, Repository::at(survey, top)?)));
     let own = enclosing.as_ref().filter(|(top, _)| *top == workspace).map(|(_, own)| own.common_dir.clone());
     let outside_git_dir = own.filter(|common| !common.starts_with(workspace));
@@ -37,9 +42,18 @@ pub fn find(survey: &mut Survey, dirs: &Dirs, workspace: &Path, contract_steps: 
     shared_hooks.iter().for_each(|folder| finder.hooks(&workspace.join(folder)));
     if let Some((top, repository)) = enclosing {
         finder.repository(&repository, top, &shared_hooks);
-        finder.submodules(&repository.git_dir, &shared_hooks);
+        finder.submodules(&repository.git_dir, &shared_hooks)?;
     }
-    finder.guards
+    Ok(finder.guards)
+}
+
+/// Adds the guards of the working tree that git's files led to before. Otherwise a session could
+/// move `.git` aside, write a hook, and move it back.
+pub fn keep_earlier(guards: &mut Vec<Guard>, earlier: &[Guard]) {
+    let lapsed =
+        |guard: &&Guard| guard.kind.is_git() && !guard.path.starts_with(".git") && !guards.contains(guard);
+    let lapsed: Vec<_> = earlier.iter().filter(lapsed).cloned().collect();
+    guards.extend(lapsed);
 }
 
 impl Finder<'_> {
@@ -52,21 +66,23 @@ impl Finder<'_> {
     }
 
     /// A submodule's name may hold slashes, and it may have submodules of its own.
-    fn submodules(&mut self, git_dir: &Path, shared_hooks: &[PathBuf]) {
+    fn submodules(&mut self, git_dir: &Path, shared_hooks: &[PathBuf]) -> Result<(), Error> {
         let mut ahead = vec![git_dir.join("modules")];
-        for _ in 0..MAX_LISTED {
-            let Some(folder) = ahead.pop() else { return };
+        for _ in 0..MAX_MODULE_FOLDERS {
+            let Some(folder) = ahead.pop() else { return Ok(()) };
             let trail = self.survey.follow(&folder);
-            if trail.found.is_ok() && self.survey.follow(&folder.join("HEAD")).found.is_ok() {
+            if trail.found.is_ok() && self.survey.follow(&folder.join("config")).found.is_ok() {
                 let module = Repository { git_dir: trail.real.clone(), common_dir: trail.real };
                 let top = module.named_checkout(self.survey).map_or(folder.clone(), |checkout| checkout.real);
                 self.repository(&module, &top, shared_hooks);
                 ahead.push(folder.join("modules"));
             } else {
-                let entries = self.survey.list(&trail, MAX_LISTED).into_iter();
+                let entries = self.survey.list(&trail, usize::MAX).into_iter();
                 ahead.extend(entries.filter(|(_, kind)| kind.is_dir()).map(|(entry, _)| entry));
             }
         }
+        let cause = format!("{} has over {MAX_MODULE_FOLDERS} folders", shown(&git_dir.join("modules")));
+        Err(Error::new(Code::LimitExceeded, cause, "remove those of submodules that are no longer used"))
     }
 
     /// Guards config files and all that they could include. Returns each `core.hooksPath` in them.
@@ -89,15 +105,17 @@ impl Finder<'_> {
     }
 
     fn hooks(&mut self, folder: &Path) {
-        // Husky's hooks only start the scripts in the folder above them.
         let trail = self.survey.follow(folder);
+        // Husky's hooks only start the scripts in the folder above them.
         if let Some(scripts) = folder.parent().filter(|_| folder.ends_with(".husky/_")) {
             self.hooks(scripts);
         }
         self.guard_trail(&trail, true, GuardKind::GitHook);
-        for (hook, _) in self.survey.list(&trail, MAX_LISTED).iter().filter(|(_, kind)| kind.is_symlink()) {
-            let target = self.survey.follow(hook);
-            self.guard_trail(&target, target.is(FileType::Directory), GuardKind::GitHook);
+        for (hook, kind) in self.survey.list(&trail, usize::MAX) {
+            if kind.is_symlink() && hook.extension().is_none_or(|ending| ending != "sample") {
+                let target = self.survey.follow(&hook);
+                self.guard_trail(&target, target.real.is_dir(), GuardKind::GitHook);
+            }
         }
     }
 

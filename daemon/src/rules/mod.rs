@@ -80,7 +80,7 @@ impl Reading {
             let mut sources = Sources {
                 policy_rules: policy.rules.clone(),
                 credential_allow: policy.credential_allow.clone(),
-                guards: guards::find(&mut survey, dirs, workspace, &search.steps),
+                guards: guards::find(&mut survey, dirs, workspace, &search.steps)?,
                 ignore_case: case::is_ignored(workspace),
                 ..Sources::default()
             };

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use realm_contract::Guard;
 use realm_proto::{Dirs, Error};
 use tokio::sync::Notify;
 
-use super::{InForce, Reading};
+use super::{InForce, Reading, guards};
 use crate::host::survey::Survey;
 use crate::host::watch;
 
@@ -29,6 +30,8 @@ pub struct Source {
 struct State {
     outcome: Outcome,
     files: Vec<PathBuf>,
+    /// Those of the last valid rules.
+    guards: Vec<Guard>,
     survey: Arc<Survey>,
     /// Set while one of `files` is gone.
     grace_ends: Option<Instant>,
@@ -49,16 +52,22 @@ impl Source {
         if let Some(state) = state.as_ref().filter(|state| state.is_fresh()) {
             return state.outcome.clone();
         }
-        let Reading { rules, files, survey } = Reading::take(&self.dirs, &self.workspace);
+        let Reading { mut rules, files, survey } = Reading::take(&self.dirs, &self.workspace);
+        if let (Ok(rules), Some(state)) = (&mut rules, state.as_ref()) {
+            guards::keep_earlier(&mut rules.sources.guards, &state.guards);
+        }
+        let guards = rules.as_ref().ok().map(|rules| rules.sources.guards.clone());
         let (outcome, survey) = (rules.map(Arc::new), Arc::new(survey));
         self.surveyed.notify_one();
         let Some(state) = state.as_mut() else {
-            return state
-                .insert(State { outcome, files, survey, grace_ends: None, is_news: false })
-                .outcome
-                .clone();
+            let guards = guards.unwrap_or_default();
+            let first = State { outcome, files, guards, survey, grace_ends: None, is_news: false };
+            return state.insert(first).outcome.clone();
         };
         state.survey = survey;
+        if let Some(guards) = guards {
+            state.guards = guards;
+        }
         let now = Instant::now();
         let one_is_gone = state.files.iter().any(|file| !files.contains(file));
         if !one_is_gone || *state.grace_ends.get_or_insert(now + GRACE) <= now {

@@ -1,6 +1,5 @@
 //! Which folder is the workspace, whether it may be one, and what it is called.
 
-use std::fmt::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -8,8 +7,9 @@ use std::path::{Path, PathBuf};
 use realm_proto::api::Whereabouts;
 use realm_proto::{Code, Dirs, Error, bytes};
 
-use crate::host::shown;
+use crate::files::hex;
 use crate::host::survey::Survey;
+use crate::host::{shown, was_git_top};
 use crate::policy::Policy;
 
 const ELSEWHERE: &str = "go to a project's folder, or name one with --workspace";
@@ -25,7 +25,9 @@ pub fn locate(dirs: &Dirs, place: &Whereabouts) -> Result<PathBuf, Error> {
     }
     let directory = real_directory(&directory?)?;
     let home = dirs.home.canonicalize().unwrap_or_default();
-    let top = directory.ancestors().take_while(|folder| !home.starts_with(folder)).find(|f| is_git_top(f));
+    // A session that removes its `.git` must not win the repository around it.
+    let mut below_home = directory.ancestors().take_while(|folder| !home.starts_with(folder));
+    let top = below_home.find(|folder| is_git_top(folder) || was_git_top(dirs, folder));
     Ok(top.unwrap_or(&directory).to_owned())
 }
 
@@ -109,10 +111,8 @@ pub fn session_id(workspace: &Path, profile: Option<&str>) -> String {
 
 /// Names a workspace's files in the state directory: its folder's name, and a hash of its path.
 pub fn key(workspace: &Path) -> String {
-    let mut key = slug(workspace.file_name().unwrap_or_default().as_bytes()) + "-";
     let digest = ring::digest::digest(&ring::digest::SHA256, workspace.as_os_str().as_bytes());
-    digest.as_ref()[..6].iter().for_each(|byte| write!(key, "{byte:02x}").expect("a string takes any text"));
-    key
+    format!("{}-{:.12}", slug(workspace.file_name().unwrap_or_default().as_bytes()), hex(digest))
 }
 
 fn slug(name: &[u8]) -> String {
@@ -131,8 +131,13 @@ mod tests {
         let long = format!("/{}", "n".repeat(200));
         let ids = ["/a/app", "/b/app", "/a/.app", "/a/données et plus", "/a/日本", &long]
             .map(|path| session_id(Path::new(path), Some(&"p".repeat(24))));
-        let valid = regex::Regex::new("^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$").unwrap();
-        assert!(ids.iter().all(|id| valid.is_match(id)), "{ids:?}");
+        for id in &ids {
+            let allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+            assert!(
+                id.len() <= 64 && id.starts_with(char::is_alphanumeric) && id.chars().all(allowed),
+                "{id}"
+            );
+        }
         assert_eq!(std::collections::BTreeSet::from(ids).len(), 6);
     }
 }

@@ -4,10 +4,12 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use realm_proto::bytes::Raw;
 use rustix::fs::FileType;
 
 use super::config;
 use crate::host::bounds::Bounds;
+use crate::host::mounts::Contents;
 use crate::host::shown;
 use crate::host::survey::{Survey, Trail};
 
@@ -41,6 +43,16 @@ impl Repository {
         Some(survey.follow(&self.git_dir.join(OsStr::from_bytes(&named))))
     }
 
+    /// People keep a bare repository's worktrees in its own folder.
+    fn checkouts_inside(&self, survey: &mut Survey) -> impl Iterator<Item = Raw> {
+        let records = survey.follow(&self.common_dir.join("worktrees"));
+        survey.list(&records, usize::MAX).into_iter().filter_map(|(record, _)| {
+            let dot_git =
+                pointed_at(survey, &record.join("gitdir"), b"").filter(|trail| trail.found.is_ok())?;
+            dot_git.real.parent().filter(|top| top.starts_with(&self.common_dir)).map(Raw::from)
+        })
+    }
+
     /// A session can write its `.git` file, so only the other side's word counts.
     fn points_back_at(&self, survey: &mut Survey, workspace: &Path) -> bool {
         let is_git = ["HEAD", "objects", "refs"].iter().all(|name| self.common_dir.join(name).exists());
@@ -64,7 +76,7 @@ fn pointed_at(survey: &mut Survey, file: &Path, prefix: &[u8]) -> Option<Trail> 
 }
 
 /// The git directory to mount for a linked worktree or a submodule.
-pub fn outside_directory(bounds: &Bounds, notices: &mut Vec<String>) -> Option<PathBuf> {
+pub fn outside_directory(bounds: &Bounds, contents: &mut Contents) -> Option<PathBuf> {
     let (mut survey, workspace) = (Survey::default(), &*bounds.workspace);
     let repository = Repository::at(&mut survey, workspace)?;
     let common = &repository.common_dir;
@@ -72,9 +84,12 @@ pub fn outside_directory(bounds: &Bounds, notices: &mut Vec<String>) -> Option<P
         return None;
     }
     if repository.points_back_at(&mut survey, workspace) && bounds.may_offer(&survey.follow(common)) {
+        contents.hidden.extend(
+            repository.checkouts_inside(&mut survey).filter(|other| !workspace.starts_with(&**other)),
+        );
         return Some(repository.common_dir);
     }
-    notices.push(format!(
+    contents.notices.push(format!(
         "git will not work here: {} does not point back at this workspace, so it is not mounted; if it is \
          this checkout's, run `git worktree repair` on the host, or set its `core.worktree` to this folder",
         shown(&repository.git_dir)
