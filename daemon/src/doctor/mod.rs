@@ -6,6 +6,7 @@ use std::path::Path;
 
 use realm_proto::api::{Check, CheckStatus, Checks, DoctorParams, Whereabouts};
 use realm_proto::{Dirs, Error};
+use realm_sandbox::kernel::{self, Feature};
 use rustix::fs::Access;
 
 use crate::host::shown;
@@ -28,6 +29,12 @@ pub fn run(dirs: &Dirs, params: &DoctorParams) -> Checks {
         ("state-dir", private_folder(&dirs.state)),
         ("session-store", session_store(&dirs.sessions())),
         ("socket", socket(dirs)),
+        (
+            "user-namespaces",
+            feature(Feature::UserNamespaces, "a sandbox's namespaces and mounts can be made"),
+        ),
+        ("landlock", feature(Feature::Landlock, "Landlock can be enforced")),
+        ("seccomp-listener", feature(Feature::SeccompListener, "a seccomp listener can be installed")),
     ];
     outcomes.extend(params.directory.as_ref().map(|directory| ("contract", contract(dirs, directory))));
     let to_check = |(id, outcome): (&str, Outcome)| match outcome {
@@ -93,6 +100,11 @@ fn socket(dirs: &Dirs) -> Outcome {
     }
     realm_proto::socket::connect(&path).map_err(|_| no_daemon())?;
     Ok(format!("{name} is private and takes connections"))
+}
+
+fn feature(feature: Feature, works: &str) -> Outcome {
+    kernel::check(feature)?;
+    Ok(works.into())
 }
 
 fn contract(dirs: &Dirs, directory: &str) -> Outcome {

@@ -7,10 +7,11 @@ use std::path::Path;
 use realm_contract::{GuardKind, Kind, Ruling};
 use realm_proto::api::Subject;
 use realm_proto::{Access as Axis, Code, Denial, Error, Layer, Verdict, bytes, printable};
+use realm_sandbox::git;
 use realm_sandbox::wire::Question;
 
 use super::{Access, Place, Refusal};
-use crate::host::pending::git;
+
 use crate::host::shown;
 
 /// Judges a file by its real name and as it is spelled. `has_no_secret` lets the credential rule step aside.
