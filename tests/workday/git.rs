@@ -158,6 +158,8 @@ fn the_users_settings_come_along_without_credentials() {
             path = other
             [core]
             excludesFile = ~/ignored
+            [rerere]
+            enabled
             [credential]
             helper = "!echo password={secret}"
             [http "https://a.test"]
@@ -178,8 +180,8 @@ fn the_users_settings_come_along_without_credentials() {
          git config -f work user.email work@example.com; git config -f other user.email other@example.com",
     );
     let script = "touch x.log; git status --porcelain; git commit -qm b --allow-empty; git last
-        git config user.email; git ls-remote --get-url b:r; git ls-remote --get-url bb:r";
-    let expected = "Zoë \"Z\" Test\nwork@example.com\nssh://git@b.test/r\nssh://git@b.test/r";
+        git config user.email; git config --type=bool rerere.enabled; git ls-remote --get-url b:r; git ls-remote --get-url bb:r";
+    let expected = "Zoë \"Z\" Test\nwork@example.com\ntrue\nssh://git@b.test/r\nssh://git@b.test/r";
     assert_eq!(world.inside(script).ok(), expected);
     world.inside(&format!("! git config --list | grep {secret} && ! grep -r {secret} ~/.config")).ok();
 

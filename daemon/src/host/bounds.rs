@@ -75,5 +75,5 @@ impl Bounds {
 }
 
 pub fn in_system_tree(path: &Path) -> bool {
-    crate::host::pending::SYSTEM_TREES.iter().any(|tree| path.starts_with(tree))
+    realm_sandbox::SYSTEM_TREES.iter().any(|tree| path.starts_with(tree))
 }

@@ -32,7 +32,7 @@ pub fn home_store(dirs: &Dirs, workspace: &Path) -> PathBuf {
 
 pub fn purge_home(dirs: &Dirs, workspace: &Path) -> Result<(), Error> {
     let folder = folder(&dirs.state, workspace);
-    match crate::host::pending::remove_tree(&folder) {
+    match realm_sandbox::remove_tree(&folder) {
         Err(error) if error.kind() != ErrorKind::NotFound => Err(unusable(&folder, &error)),
         _ => Ok(()),
     }

@@ -9,7 +9,6 @@ pub(crate) mod git;
 mod home;
 mod logins;
 mod mounts;
-pub(crate) mod pending;
 mod search_path;
 mod setup;
 pub(crate) mod survey;

@@ -28,11 +28,10 @@ pub struct Contents {
 
 /// Whether a sandbox with these mounts has the host's real `path` at that same path.
 pub fn shows(bounds: &Bounds, mounts: &[Mount], path: &Path) -> bool {
-    let in_place = |mount: &Mount| mount.source == mount.target && path.starts_with(&*mount.source);
+    let holds = |mount: &Mount| path.starts_with(&*mount.source);
     // The home may lie in a system tree, and the private one covers it there.
     let system = in_system_tree(path) && !path.starts_with(&*bounds.home);
-    (system || path.starts_with(&*bounds.workspace) || mounts.iter().any(in_place))
-        && !bounds.is_private(path)
+    (system || path.starts_with(&*bounds.workspace) || mounts.iter().any(holds)) && !bounds.is_private(path)
 }
 
 pub fn described(path: &Path, writable: bool, purpose: &str) -> Mounted {
@@ -40,10 +39,10 @@ pub fn described(path: &Path, writable: bool, purpose: &str) -> Mounted {
 }
 
 impl Contents {
-    pub fn mount(&mut self, source: &Path, target: &Path, writable: bool, purpose: &str) {
-        if !self.mounts.iter().any(|mount| *mount.target == *target) {
-            self.mounts.push(Mount { source: source.into(), target: target.into(), writable });
-            self.mounted.push(described(target, writable, purpose));
+    fn mount(&mut self, path: &Path, writable: bool, purpose: &str) {
+        if !self.mounts.iter().any(|mount| *mount.target == *path) {
+            self.mounts.push(Mount { source: path.into(), target: path.into(), writable });
+            self.mounted.push(described(path, writable, purpose));
         }
     }
 
@@ -60,7 +59,7 @@ impl Contents {
     pub fn offer(&mut self, bounds: &Bounds, trail: &Trail, purpose: &str) -> bool {
         let allowed = bounds.may_offer(trail);
         if allowed && !shows(bounds, &self.mounts, &trail.real) {
-            self.mount(&trail.real, &trail.real, false, purpose);
+            self.mount(&trail.real, false, purpose);
         }
         allowed
     }
@@ -86,7 +85,7 @@ impl Contents {
             }
             self.keep_links(&trail);
             if !trail.real.starts_with(&*bounds.workspace) {
-                self.mount(&trail.real, &trail.real, grant.writable, "policy");
+                self.mount(&trail.real, grant.writable, "policy");
             } else if !grant.writable {
                 self.notices.push(format!(
                     "the policy mounts {} read-only, but it is part of this workspace, so the rules decide; \

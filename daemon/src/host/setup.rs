@@ -3,11 +3,10 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
-use crate::host::pending::SYSTEM_TREES;
 use realm_proto::api::Mounted;
 use realm_proto::bytes::Raw;
 use realm_proto::{Dirs, Error};
-use realm_sandbox::{Spec, Variables};
+use realm_sandbox::{SYSTEM_TREES, Spec, Variables};
 use serde::{Deserialize, Serialize};
 
 use super::bounds::Bounds;
@@ -17,9 +16,6 @@ use super::{etc, git, home, logins, program_name, search_path, toolchains};
 use crate::egress::HostPattern;
 use crate::policy::{Grant, Policy, Profile};
 use crate::rules::InForce;
-
-/// Where openSUSE's `/etc/ssl` leads.
-const CERTIFICATES: &str = "/var/lib/ca-certificates";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -77,7 +73,6 @@ impl Setup {
         let (mut survey, mut tool_survey) = (Survey::default(), Survey::default());
         let mut contents = Contents { files: etc::files(&bounds.home), ..Contents::default() };
         contents.keep_links(&survey.follow(&dirs.home));
-        contents.offer(&bounds, &survey.follow(Path::new(CERTIFICATES)), "system");
         contents.grant(&mut survey, dirs, rules, &bounds)?;
         git::carry_settings(&mut contents, &mut survey, dirs, &rules.policy, &bounds);
         toolchains::add(&mut contents, &mut tool_survey, &bounds, tool_dirs);

@@ -4,11 +4,11 @@ use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use realm_sandbox::Variables;
+use realm_sandbox::{Link, Variables};
 use rustix::fs::FileType;
 use serde::Deserialize;
 
-use super::bounds::{Bounds, in_system_tree};
+use super::bounds::Bounds;
 use super::mounts::Contents;
 use super::survey::{self, Survey, Trail};
 
@@ -103,8 +103,9 @@ impl Finder<'_> {
         for path in self.expand_all(root, &layout.mounts) {
             let trail = self.survey.follow(&path);
             let wanted = !layout.except.iter().any(|name| path.ends_with(name));
-            if wanted && self.contents.offer(self.bounds, &trail, &layout.name) {
-                self.alias(&trail, &path, &layout.name);
+            if wanted && self.contents.offer(self.bounds, &trail, &layout.name) && trail.real != path {
+                // A root that is a link to another disk stays a folder inside, so that caches can be made in it.
+                self.contents.links.push(Link { path: path.into(), points_to: trail.real.into() });
             }
         }
         for secret in self.expand_all(root, &layout.secrets) {
@@ -127,19 +128,6 @@ impl Finder<'_> {
         }
         if let Some(file) = &layout.tools {
             self.add_tools_table(&self.locate(root, file));
-        }
-    }
-
-    /// A root that is a link to another disk stays a folder inside, so that caches can be made in it.
-    fn alias(&mut self, trail: &Trail, spelled: &Path, purpose: &str) {
-        let workspace = &*self.bounds.workspace;
-        // The workspace is judged by its own path alone, so it must not show under another.
-        let overlaps = trail.real.starts_with(workspace) || workspace.starts_with(&trail.real);
-        let is_covered = in_system_tree(spelled)
-            || spelled.starts_with(workspace)
-            || self.contents.mounts.iter().any(|mount| spelled.starts_with(&*mount.target));
-        if !overlaps && !is_covered {
-            self.contents.mount(&trail.real, spelled, false, purpose);
         }
     }
 

@@ -6,13 +6,13 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::host::pending::git;
 use realm_contract::{GuardKind, Kind, Rule, Ruling, overrides};
 use realm_proto::api::{
     Axes, AxisVerdict, CheckParams, CheckResults, ContractReport, ContractStatus, PathVerdicts, RuleReport,
     WorkspaceParams,
 };
 use realm_proto::{Access, Code, Dirs, Error, Layer, bytes, printable};
+use realm_sandbox::git;
 use rustix::fs::{FileType, Mode, OFlags};
 
 use super::contract::{self, FOLDERS, NAMES};

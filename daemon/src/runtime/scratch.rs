@@ -9,7 +9,7 @@ use realm_proto::Dirs;
 pub fn discard(scratch: &Path) {
     let aside = scratch.with_file_name(format!(".{}", jiff::Timestamp::now().as_nanosecond()));
     if fs::rename(scratch, &aside).is_ok() {
-        tokio::task::spawn_blocking(move || crate::host::pending::remove_tree(&aside));
+        tokio::task::spawn_blocking(move || realm_sandbox::remove_tree(&aside));
     }
 }
 

@@ -4,8 +4,8 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub use crate::host::pending::git::Entry;
 use realm_proto::Dirs;
+pub use realm_sandbox::git::Entry;
 
 use crate::host::survey::{Survey, Trail};
 
@@ -25,17 +25,17 @@ pub fn user_folder(dirs: &Dirs) -> PathBuf {
 /// A file that is absent or broken has no entries.
 pub fn read(survey: &mut Survey, trail: &Trail) -> Vec<Entry> {
     let bytes = survey.read(trail, MAX_BYTES).ok();
-    bytes.and_then(|bytes| crate::host::pending::git::config_entries(&bytes)).unwrap_or_default()
+    bytes.and_then(|bytes| realm_sandbox::git::config_entries(&bytes)).unwrap_or_default()
 }
 
-/// `section.name`, in lower case and without any subsection.
+/// `section.name`, without any subsection.
 pub fn key(entry: &Entry) -> String {
-    format!("{}.{}", entry.section, entry.name).to_ascii_lowercase()
+    format!("{}.{}", entry.section, entry.name)
 }
 
 /// The entry's value as a path, which may still be relative.
 pub fn path_value(entry: &Entry, home: &Path) -> Option<PathBuf> {
-    let path = Path::new(OsStr::from_bytes(entry.value.as_deref().filter(|value| !value.is_empty())?));
+    let path = Path::new(OsStr::from_bytes(Some(&entry.value).filter(|value| !value.is_empty())?));
     Some(path.strip_prefix("~").map_or_else(|_| path.into(), |rest| home.join(rest)))
 }
 

@@ -4,9 +4,9 @@ use std::path::Path;
 use std::sync::{Mutex, Weak};
 use std::time::Duration;
 
-use crate::host::pending::git::{self, Index};
 use realm_contract::{Evaluator, GuardKind, Kind};
 use realm_proto::{Access, Verdict, printable};
+use realm_sandbox::git::{self, Index};
 
 use crate::rules::InForce;
 

@@ -39,7 +39,7 @@ impl Repository {
     pub fn named_checkout(&self, survey: &mut Survey) -> Option<Trail> {
         let files = ["config", "config.worktree"].map(|name| survey.follow(&self.git_dir.join(name)));
         let entries = files.iter().flat_map(|file| config::read(survey, file));
-        let named = entries.filter(|entry| config::key(entry) == "core.worktree").last()?.value?;
+        let named = entries.filter(|entry| config::key(entry) == "core.worktree").last()?.value;
         Some(survey.follow(&self.git_dir.join(OsStr::from_bytes(&named))))
     }
 

@@ -99,7 +99,7 @@ impl Carrier<'_> {
                     // git inside decides whether the condition holds.
                     let mut conditional = Vec::new();
                     self.append(&mut conditional, &included);
-                    entry.value = Some(self.add_file(conditional));
+                    entry.value = self.add_file(conditional);
                     entry.subsection = entry.subsection.map(|condition| anchored(condition, &trail.real));
                     write(text, &entry);
                 }
@@ -113,7 +113,7 @@ impl Carrier<'_> {
     fn adapt(&mut self, mut entry: Entry) -> Option<Entry> {
         let key = config::key(&entry);
         if key == "commit.gpgsign" {
-            let value = entry.value.as_deref().unwrap_or(b"true").to_ascii_lowercase();
+            let value = entry.value.to_ascii_lowercase();
             self.signs = matches!(&*value, b"true" | b"yes" | b"on" | b"1");
         }
         let Some(path) = config::path_value(&entry, &self.bounds.home).filter(|path| path.is_absolute())
@@ -122,7 +122,7 @@ impl Carrier<'_> {
         };
         if COPIED.contains(&&*key) {
             let content = self.read(&path)?;
-            entry.value = Some(self.add_file(content));
+            entry.value = self.add_file(content);
         } else if key == "user.signingkey" {
             // Given the public half alone, git signs through the agent.
             let public = if path.extension() == Some("pub".as_ref()) {
@@ -131,11 +131,11 @@ impl Carrier<'_> {
                 path.with_added_extension("pub")
             };
             let line = self.read(&public)?.split(|&byte| byte == b'\n').next()?.to_vec();
-            entry.value = Some([b"key::", line.trim_ascii()].concat());
+            entry.value = [b"key::", line.trim_ascii()].concat();
         } else if key == "core.hookspath" && path.is_dir() {
             let trail = self.survey.follow(&path);
             self.contents.offer(self.bounds, &trail, "git hooks").then_some(())?;
-            entry.value = Some(trail.real.as_os_str().as_bytes().into());
+            entry.value = trail.real.as_os_str().as_bytes().into();
         }
         Some(entry)
     }
@@ -172,10 +172,10 @@ fn is_harmless(entry: &Entry) -> bool {
             || audit::redact(&text) != text
     };
     let key = config::key(entry);
-    SECTIONS.split(' ').any(|section| entry.section.eq_ignore_ascii_case(section))
+    SECTIONS.split(' ').any(|section| entry.section == section)
         && !DROPPED.contains(&&*key)
         && !["pass", "token", "secret"].iter().any(|word| key.contains(word))
-        && (key == "user.signingkey" || !entry.value.iter().chain(&entry.subsection).any(has_secret))
+        && (key == "user.signingkey" || !entry.subsection.iter().chain([&entry.value]).any(has_secret))
 }
 
 fn write(text: &mut Vec<u8>, entry: &Entry) {
@@ -193,6 +193,6 @@ fn write(text: &mut Vec<u8>, entry: &Entry) {
     text.extend(format!("[{}", entry.section).bytes());
     entry.subsection.iter().for_each(|subsection| quoted(text, " ", subsection));
     text.extend(format!("]\n\t{}", entry.name).bytes());
-    entry.value.iter().for_each(|value| quoted(text, " = ", value));
+    quoted(text, " = ", &entry.value);
     text.push(b'\n');
 }
