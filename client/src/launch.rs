@@ -19,7 +19,6 @@ pub fn realmd() -> Result<PathBuf> {
 pub fn daemon<T>(connect: impl FnOnce() -> Result<Option<T>>) -> Result<T> {
     let realmd = realmd()?;
     close_inherited_descriptors();
-    #[expect(clippy::zombie_processes, reason = "the daemon outlives this program")]
     let mut child = Command::new(&realmd)
         .arg("--on-demand")
         .current_dir("/")

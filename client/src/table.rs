@@ -7,7 +7,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use crate::output::{BOLD, PLAIN};
 
 const GAP: usize = 2;
-/// Ids are made to be copied, so no column is folded narrower than this while another can give way.
+/// Past this, a table overflows rather than fold a column further.
 const NARROWEST: usize = 8;
 
 pub struct Cell {

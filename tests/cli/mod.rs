@@ -1,1 +1,8 @@
-//! Tests of this area.
+//! The command line, its manual, and the package.
+
+mod commands;
+mod daemon;
+mod manual;
+mod output;
+mod package;
+mod run;

@@ -43,7 +43,10 @@ fn render(Approvals { approvals, grants }: &Approvals) -> String {
 
 pub fn follow(filter: Filter, format: Format) -> Result<()> {
     let is_shown = |what: &Happened| matches!(what, Happened::Approval { .. } | Happened::Answer { .. });
-    foreground::follow(Watch::sessions(Connection::open()?, filter.session), format, is_shown, || {
+    let mut daemon = Connection::open()?;
+    // A watch retries in silence, so a bad session id must fail here.
+    daemon.call::<method::ApprovalList>(&MaybeSessionParams { session_id: filter.session.clone() })?;
+    foreground::follow(Watch::sessions(daemon, filter.session), format, is_shown, || {
         output::say("waiting for questions; `realmctl approve ID` and `realmctl deny ID` answer them");
         Ok(())
     })

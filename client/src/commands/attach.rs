@@ -36,11 +36,11 @@ pub fn attach(target: &Target, wanted: Option<u64>, format: Format) -> Result<u8
     let snapshot = daemon.call::<method::SessionAttach>(&host)?;
     if let (Some(process), Some(terminal)) = (process, terminal) {
         let (link, attached) = take_terminal(&mut daemon, &process, Some(terminal.size()))?;
-        let watch = Watch::command(daemon, attached, false).as_host(host);
+        let watch = Watch::command(daemon, attached, false).with_host(host);
         return Foreground::new(link, Signals::catch()?, Some(terminal), Some(watch)).attend(format);
     }
     foreground::follow(
-        Watch::sessions(daemon, Some(session_id)).as_host(host),
+        Watch::sessions(daemon, Some(session_id)).with_host(host),
         format,
         |_| true,
         || {

@@ -38,9 +38,9 @@ impl Scanner {
         self.state == State::Ground
     }
 
-    /// After a pause, an `ESC` with nothing behind it was the key.
+    /// After a pause, an `ESC` was the key, and what seemed to open a string was a key with Alt.
     pub fn pause(&mut self) {
-        if self.state == State::Escape {
+        if matches!(self.state, State::Escape | State::String) {
             self.state = State::Ground;
         }
     }

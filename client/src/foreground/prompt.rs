@@ -77,7 +77,6 @@ impl Asker {
         }
         let is_stale = self.prompt.as_ref().is_some_and(|prompt| Some(&prompt.approval) != watch.question());
         let needs_redraw = is_stale && self.close(terminal);
-        // The next question waits a turn, so that the screen is restored first.
         if let Some(approval) = watch.question().filter(|_| !self.is_asking() && terminal.hold()) {
             self.prompt = Some(Prompt::open(approval.clone(), terminal));
         }

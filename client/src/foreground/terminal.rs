@@ -119,7 +119,10 @@ impl Terminal {
     }
 
     pub(super) fn release(&mut self) {
-        if let Some(original) = self.original.take().filter(|_| self.is_foreground()) {
+        // If it was raw already, another program had it, and that one knows what to restore.
+        if let Some(original) =
+            self.original.take().filter(|original| !is_raw(original) && self.is_foreground())
+        {
             let _ = tcsetattr(self.input, OptionalActions::Now, &original);
         }
     }
@@ -211,4 +214,8 @@ impl Drop for Terminal {
 
 fn is_cooked(settings: &Termios) -> bool {
     settings.local_modes.contains(LocalModes::ICANON | LocalModes::ECHO)
+}
+
+fn is_raw(settings: &Termios) -> bool {
+    !settings.local_modes.intersects(LocalModes::ICANON | LocalModes::ECHO | LocalModes::ISIG)
 }

@@ -55,7 +55,7 @@ impl Watch {
     }
 
     /// Attaches as this host to each new daemon.
-    pub fn as_host(self, host: HostParams) -> Self {
+    pub fn with_host(self, host: HostParams) -> Self {
         Self { host: Some(host), ..self }
     }
 

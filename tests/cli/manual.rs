@@ -1,0 +1,78 @@
+//! The help and the manual say what the program does.
+
+use crate::support::{CANARY, Run, World};
+
+const CLI_PAGE: &str = include_str!("../../docs/cli.md");
+
+/// The help of every command below this one, with the command's words.
+fn helps(world: &World, words: &[&str]) -> Vec<(String, String)> {
+    let help = world.ctl(&[words, &["--help"]].concat()).ok().to_owned();
+    let listed =
+        help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
+    let mut all: Vec<_> = names.flat_map(|name| helps(world, &[words, &[name]].concat())).collect();
+    all.push((words.join(" "), help));
+    all
+}
+
+#[test]
+fn every_command_is_in_the_manual_and_has_examples_that_parse() {
+    let world = World::new();
+    let helps = helps(&world, &[]);
+    assert!(helps.len() > 30);
+    for (command, help) in helps {
+        assert!(CLI_PAGE.contains(&format!("`{command}")), "docs/cli.md lacks {command}");
+        let (options, examples) =
+            help.split_once("Examples:\n").unwrap_or_else(|| panic!("{command} has no example"));
+        for option in options.split_whitespace().filter(|word| word.starts_with("--") && word.len() > 2) {
+            assert!(CLI_PAGE.contains(option), "docs/cli.md lacks {option}");
+        }
+        for example in examples.lines() {
+            // Changing directory is the first thing after parsing, so nothing else is done.
+            let words = example
+                .split(" > ")
+                .next()
+                .unwrap()
+                .split_whitespace()
+                .skip_while(|word| *word != "realmctl");
+            let args: Vec<_> = ["-C", "absent"].into_iter().chain(words.skip(1)).collect();
+            world.ctl(&args).fails_with("cannot change to absent");
+        }
+    }
+}
+
+/// In a `console` block, `$ ` starts a command, and `…` in the output stands for anything.
+fn run_transcripts(world: &World, page: &str) {
+    let blocks =
+        page.split("```console\n").skip(1).map(|rest| format!("\n{}", rest.split("```").next().unwrap()));
+    let steps: String = blocks.collect();
+    assert!(!steps.is_empty());
+    for step in steps.split("\n$ ").skip(1) {
+        let (command, expected) = step.split_once('\n').unwrap_or((step, ""));
+        let printed = world.command("bash").args(["-c", &format!("exec 2>&1; {command}")]).outcome().stdout;
+        assert!(
+            fits(expected.trim(), printed.trim()),
+            "$ {command}\n--- the manual\n{expected}\n--- printed\n{printed}"
+        );
+    }
+}
+
+fn fits(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('…') else { return pattern == text };
+    let Some(text) = text.strip_prefix(start) else { return false };
+    (0..=text.len()).filter_map(|skip| text.get(skip..)).any(|tail| fits(rest, tail))
+}
+
+#[test]
+fn the_examples_of_the_cli_page_print_what_it_shows() {
+    let world = World::new();
+    world.write(".env", CANARY);
+    run_transcripts(&world, CLI_PAGE);
+}
+
+#[test]
+fn the_examples_of_the_other_pages_print_what_they_show() {
+    let world = World::new();
+    run_transcripts(&world, include_str!("../../docs/install.md"));
+    run_transcripts(&world, include_str!("../../docs/editors.md"));
+}

@@ -1,0 +1,142 @@
+use rustix::process::Signal;
+
+use super::*;
+use crate::support::CANARY;
+
+#[test]
+fn r30_the_command_learns_of_each_size() {
+    let world = World::new();
+    let mut pty =
+        Pty::start(&world.script("trap 'stty size' WINCH; stty size; while :; do sleep 0.05; done"));
+    pty.wait_for("24 80");
+    pty.resize(50, 132);
+    pty.wait_for("50 132");
+    pty.send(DETACH);
+    assert_eq!(pty.finish(), 0);
+    Pty::sized(&world.realmctl(&["attach"]), 30, 100).wait_for("30 100");
+}
+
+#[test]
+fn r31_ctrl_c_reaches_the_command() {
+    let world = World::new();
+    let mut pty = Pty::start(&world.script("trap 'exit 7' INT; echo ready; while :; do sleep 0.05; done"));
+    pty.wait_for("ready");
+    pty.send(CTRL_C);
+    assert_eq!(pty.finish(), 7);
+}
+
+#[test]
+fn r31_job_control_works_inside() {
+    let world = World::new();
+    let mut pty = inner_shell(&world);
+    pty.send("python3 -c 'while True: print(input(\"job> \") * 2)'\r");
+    pty.wait_for_last_line("job>");
+    pty.send(CTRL_Z);
+    pty.wait_for("Stopped");
+    pty.send("fg\rab\r");
+    pty.wait_for("abab");
+    pty.wait_for_last_line("job>");
+    pty.send(CTRL_C);
+    pty.wait_for_last_line("in$");
+    pty.send("exit 3\r");
+    assert_eq!(pty.finish(), 3);
+}
+
+#[test]
+fn r31_ctrl_z_never_freezes_the_terminal_and_its_settings_come_back() {
+    let world = World::new();
+    let mut pty = Pty::shell(&world);
+    pty.send("a=$(stty -g); realmctl run -- bash -c 'echo rea\"\"dy; exec cat'; [ $a = $(stty -g) ] && echo sa''me\r");
+    pty.wait_for("ready");
+    pty.send(CTRL_Z);
+    pty.wait_for("^Z");
+    pty.send(CTRL_D);
+    pty.wait_for("same");
+}
+
+#[test]
+fn the_command_has_a_terminal_of_the_session_and_never_the_users() {
+    let world = World::new();
+    let script = "stat -Lc %d /dev/stdin /dev/stderr | sort -u >inside; echo through >/dev/tty";
+    let outer = format!("stat -Lc %d /dev/stdin >outside; realmctl run -- bash -c '{script}'");
+    let mut pty = Pty::start(world.command("bash").args(["-c", &outer]));
+    assert_eq!((pty.finish(), pty.text().trim()), (0, "through"));
+    assert_eq!(world.read("inside").lines().count(), 1);
+    assert_ne!(world.read("inside"), world.read("outside"));
+}
+
+#[test]
+fn a_plain_command_sends_the_terminal_nothing_but_its_output() {
+    let world = World::new();
+    let mut pty = Pty::start(&world.script("printf 'a\\nb'"));
+    assert_eq!((pty.finish(), &pty.transcript[..]), (0, &b"a\r\nb"[..]));
+}
+
+#[test]
+fn a_killed_program_leaves_no_mode_behind() {
+    let world = World::new();
+    let mut pty =
+        Pty::start(&world.script(r"printf '\e[?1049h\e[?25l\e[?1003;2004h\e=\e[31mready\e]0;'; exec cat"));
+    pty.wait_for("ready");
+    assert!(!is_fresh(pty.screen()));
+    pty.signal(Signal::TERM);
+    assert_eq!(pty.finish(), 143);
+    assert!(is_fresh(pty.screen()));
+    assert_eq!(pty.screen().fgcolor(), vt100::Color::Default);
+}
+
+#[test]
+fn a_large_paste_into_an_echoing_program_arrives_whole() {
+    let world = World::new();
+    let mut pty =
+        Pty::start(&world.script("stty raw -echo; echo ready; head -c 300000 | tee got; echo done"));
+    pty.wait_for("ready");
+    for round in 0..100 {
+        pty.send(format!("{:>3000}", format!("<{round}>")));
+        pty.wait_for(&format!("<{round}>"));
+    }
+    assert_eq!(pty.finish(), 0);
+    assert_eq!(world.read("got").len(), 300_000);
+}
+
+#[test]
+fn a_shell_hears_of_each_denial_when_it_happens() {
+    let world = World::new();
+    world.contract("{glob: secret, read: deny, reason: Mine alone.}");
+    world.write("secret", CANARY);
+    let mut pty = inner_shell(&world);
+    pty.send("cat secret\r");
+    pty.wait_for("by contract rule `secret`: Mine alone.");
+    pty.wait_for_last_line("in$");
+    assert!(pty.text().contains("cat: secret: Permission denied"), "{}", pty.text());
+    pty.send("head secret\r");
+    pty.wait_for("denied read secret (head)");
+}
+
+#[test]
+fn a_denial_waits_until_a_full_screen_program_is_over() {
+    let world = World::new();
+    world.write(".env", CANARY);
+    let mut api = world.api();
+    api.call("events.subscribe", serde_json::json!({}));
+    let script = r"stty -echo; printf '\e[?1049hdrawn'; read; cat .env 2>&-; read; printf ' again'; read; printf '\e[?1049l\n'; read";
+    let mut pty = Pty::start(&world.script(script));
+    pty.wait_for("drawn");
+    pty.send("\r");
+    api.event("denial");
+    pty.send("\r");
+    pty.wait_for("again");
+    assert_eq!(pty.text().trim(), "drawn again");
+    pty.send("\r");
+    pty.wait_for("denied read .env (cat)");
+}
+
+#[test]
+fn output_and_status_outlive_the_daemon() {
+    let world = World::new();
+    let mut pty = inner_shell(&world);
+    world.ctl(&["daemon", "stop", "--keep-sessions"]).ok();
+    pty.send("echo $((6 * 7)); exit 5\r");
+    assert_eq!(pty.finish(), 5);
+    assert!(pty.text().contains("42"));
+}
