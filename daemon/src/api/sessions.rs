@@ -128,7 +128,9 @@ impl Daemon {
             || named.is_none().then(|| host::profile_for(&rules.policy, program.as_bytes())).flatten();
         let profile = place.profile.clone().or_else(by_name);
         let session_id = session_id.unwrap_or_else(|| workspace::session_id(&workspace, profile.as_deref()));
-        self.check_replaceable(&session_id)?;
+        if self.lifecycle.live(&session_id).await.is_err() {
+            self.check_replaceable(&session_id)?;
+        }
 
         let plan = Plan { session_id, workspace, profile, tool_dirs: tool_dirs.to_vec() };
         let sandbox = self.lifecycle.ensure(&plan).await?;

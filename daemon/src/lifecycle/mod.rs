@@ -5,8 +5,6 @@
 //! thread, so nothing changes between two `await`s.
 
 mod activity;
-#[cfg(test)]
-mod fake;
 mod journal;
 mod record;
 mod recovery;
@@ -68,7 +66,7 @@ struct Slot<R: Runtime> {
 
 struct Held<R: Runtime> {
     sandbox: Option<Arc<R::Sandbox>>,
-    /// The latest start-up or teardown.
+    /// The latest start-up, adoption or teardown.
     job: Option<Job>,
     /// Counts start-ups, so that a sandbox that arrives for an earlier one can tell.
     attempt: u64,
@@ -107,6 +105,13 @@ impl<R: Runtime> Slot<R> {
 
     fn live_sandbox(&self) -> Option<Arc<R::Sandbox>> {
         self.sandbox().filter(|_| is_live(self.session.state()))
+    }
+
+    /// A survivor is live from the daemon's start, and of use a moment later.
+    async fn adopted(&self) {
+        if let Some(job) = self.job().filter(|_| is_live(self.session.state())) {
+            job.outcome().await;
+        }
     }
 
     fn holds(&self, sandbox: &Arc<R::Sandbox>) -> bool {
@@ -166,7 +171,8 @@ impl<R: Runtime> Lifecycle<R> {
 
     /// The sandbox of an `active` or `degraded` session, after the operations that came before.
     pub async fn live(&self, id: &str) -> Result<Arc<R::Sandbox>, Error> {
-        let (slot, _turn) = self.turn(id).await?.ok_or_else(|| no_session(id))?;
+        let (slot, _) = self.turn(id).await?.ok_or_else(|| no_session(id))?;
+        slot.adopted().await;
         slot.live_sandbox().ok_or_else(|| not_active(&slot.session.snapshot()))
     }
 
@@ -190,9 +196,12 @@ impl<R: Runtime> Lifecycle<R> {
 
     pub async fn probe(&self, id: &str) -> Result<Snapshot, Error> {
         let Some((slot, _turn)) = self.turn(id).await? else { return Ok(absent(id)) };
-        if let Some(sandbox) = slot.live_sandbox()
-            && let Err(error) = bounded(PROBE_BOUND, self.runtime.probe(&sandbox)).await
-        {
+        let Some(sandbox) = slot.live_sandbox() else { return Ok(slot.session.snapshot()) };
+        let probe = async {
+            slot.adopted().await;
+            self.runtime.probe(&sandbox).await
+        };
+        if let Err(error) = bounded(PROBE_BOUND, probe).await {
             tracing::warn!(session = id, %error, "probe failed");
             slot.fail(&sandbox, "probe failed".into());
         }

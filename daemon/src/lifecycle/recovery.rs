@@ -14,11 +14,13 @@ use crate::events::Events;
 use crate::locks::Locks;
 use crate::store::Store;
 
-/// Below the bound of a `stop`, which waits its turn behind an adoption.
-const ADOPTION_BOUND: Duration = Duration::from_secs(4);
+/// Generous, since giving up on a sandbox that is only slow cuts its commands off from the network.
+const ADOPTION_BOUND: Duration = Duration::from_secs(20);
+/// How long an adoption may keep a `stop` waiting.
+const ADOPTION_TURN: Duration = Duration::from_secs(1);
 
 impl<R: Runtime> Lifecycle<R> {
-    /// Loads the records. Adoptions go on in the background, each holding its session's turn.
+    /// Loads the records. Adoptions go on in the background.
     pub fn open(
         runtime: R,
         dirs: Arc<Dirs>,
@@ -63,13 +65,16 @@ impl<R: Runtime> Lifecycle<R> {
 
     fn adopt(self: &Arc<Self>, slot: Arc<Slot<R>>, sandbox: Arc<R::Sandbox>) {
         let (lifecycle, turn) = (self.clone(), slot.turn.clone().try_lock_owned());
-        tokio::spawn(async move {
-            let adopted = bounded(ADOPTION_BOUND, lifecycle.runtime.adopt(&sandbox)).await;
-            drop(turn);
-            match adopted {
-                Ok(()) => lifecycle.supervise(slot, sandbox).await,
+        let adoption = slot.clone().begin(async move {
+            match bounded(ADOPTION_BOUND, lifecycle.runtime.adopt(&sandbox)).await {
+                Ok(()) => _ = tokio::spawn(lifecycle.supervise(slot, sandbox)),
                 Err(error) => slot.fail(&sandbox, error.cause),
             }
+            Ok(())
+        });
+        tokio::spawn(async move {
+            let _ = tokio::time::timeout(ADOPTION_TURN, adoption.outcome()).await;
+            drop(turn);
         });
     }
 }
