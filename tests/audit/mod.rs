@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{CANARY, Run, World};
+use crate::support::{CANARY, Run, World, eventually};
 
 /// The default session's audit events of one type.
 pub fn events(world: &World, kind: &str) -> Vec<Value> {
@@ -86,6 +86,27 @@ fn verify_tells_a_torn_line_from_tampering() {
 }
 
 #[test]
+fn lines_that_a_power_cut_took_are_not_tampering() {
+    let world = World::new();
+    world.inside("true").ok();
+    let log = log_of(&world);
+    world.ctl(&["daemon", "stop"]).ok();
+    // The head reached the disk and the last line did not.
+    world.host(&format!("sed -i '$d' {}; touch {}", log.display(), log.with_extension("head").display()));
+    assert_eq!(world.ctl(&["audit", "verify"]).code, 1);
+
+    // In this time namespace, the machine has started within the last second.
+    let reboot = "unshare -cT --fork --boottime -$(cut -d. -f1 /proc/uptime) realmctl daemon start";
+    eventually("the log is older than the start", || {
+        world.host(&format!("realmctl daemon stop; {reboot}"));
+        world.ctl(&["audit", "verify"]).code == 0
+    });
+    world.inside("true").ok();
+    assert_eq!(events(&world, "dropped")[0]["count"], 1);
+    world.ctl(&["audit", "verify"]).ok();
+}
+
+#[test]
 fn a_full_disk_stops_new_commands_until_it_has_room() {
     let world = World::new();
     let audit = world.state.join("audit");
@@ -133,12 +154,13 @@ fn show_streams_a_log_that_is_larger_than_its_memory() {
     let log = log_of(&world);
     let line = format!("{}\n", events(&world, "command")[0]);
     world.ctl(&["daemon", "stop"]).ok();
-    fs::write(&log, line.repeat(60_000)).unwrap();
+    fs::write(&log, line.repeat(15_000)).unwrap();
     let pid = world.api().call("daemon.info", json!({}))["pid"].take();
-    assert_eq!(world.host("set -o pipefail; ulimit -d 30000; realmctl audit show | grep -c xxx"), "60000");
-    let peak_kib: u64 =
-        world.host(&format!("awk '/VmHWM/ {{ print $2 }}' /proc/{pid}/status")).parse().unwrap();
-    assert!(peak_kib < 50_000, "{peak_kib} KiB");
+    let peak_kib =
+        || world.host(&format!("awk '/VmHWM/ {{ print $2 }}' /proc/{pid}/status")).parse::<u64>().unwrap();
+    let before = peak_kib();
+    assert_eq!(world.host("set -o pipefail; (ulimit -d 10000; realmctl audit show) | grep -c xxx"), "15000");
+    assert!(peak_kib() < before + 10_000, "from {before} to {} KiB", peak_kib());
 }
 
 #[test]

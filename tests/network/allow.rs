@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::{GREETING, Network, Server, Side, greeter};
 use crate::audit::events;
-use crate::support::{Run, World};
+use crate::support::{Run, World, eventually};
 
 const FETCH_JAVA: &str = r#"
 import java.net.http.*;
@@ -235,6 +235,19 @@ print(peer.makefile('rb').read() == data + b'end')";
 }
 
 #[test]
+fn a_flood_of_look_ups_meets_the_limit_and_keeps_the_known_names() {
+    let world = World::new();
+    let script = "
+import socket
+first = socket.gethostbyname('0.test')
+try:
+    for count in range(70_000): socket.gethostbyname(f'{count}.test')
+except OSError: print(count, first == socket.gethostbyname('0.test'))";
+    let _network = Network::new(&world, &[]);
+    assert_eq!(world.ctl(&["run", "--", "python3", "-c", script]).ok(), "65000 True");
+}
+
+#[test]
 fn a_flood_meets_the_limit_and_spares_other_sessions() {
     let world = World::new();
     let network = Network::new(&world, &["ok.test"]);
@@ -255,4 +268,7 @@ input()";
     assert_eq!(world.inside("curl -s http://ok.test/").ok(), "reached");
     flood.send("\n");
     assert!(flood.finish().stderr.contains("limit of 2048 connections"));
+    world.ctl(&["stop", "-s", "flood"]).ok();
+    let descriptors = format!("/proc/{}/fd", world.api().call("daemon.info", json!({}))["pid"]);
+    eventually("the connections are closed", || std::fs::read_dir(&descriptors).unwrap().count() < 100);
 }

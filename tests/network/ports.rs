@@ -49,3 +49,14 @@ fn r18_a_published_port_answers_on_the_hosts_loopback_while_the_command_runs() {
     assert!(network.connect(Side::Host, "127.0.0.1", 8001).is_err());
     again().ok();
 }
+
+#[test]
+fn a_server_on_the_ipv6_loopback_alone_is_published_too() {
+    let world = World::new();
+    let network = Network::new(&world, &[]);
+    let script =
+        "require('http').createServer((_, reply) => reply.end('served')).listen(5173, '::1', console.log)";
+    let mut dev = world.realmctl(&["run", "--publish", "5173", "--", "node", "-e", script]).background();
+    dev.line();
+    assert_eq!(network.command(Side::Host, "curl").args(["-sS", "127.0.0.1:5173"]).outcome().ok(), "served");
+}

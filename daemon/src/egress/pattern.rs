@@ -48,8 +48,9 @@ impl Host {
             !label.is_empty()
                 && label.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
         };
-        // A resolver would read `127.1` as an address.
-        let is_numeric = name.rsplit('.').next()?.bytes().all(|byte| byte.is_ascii_digit());
+        // A resolver would read `127.1` or `0x7f000001` as an address.
+        let last = name.rsplit('.').next()?.as_bytes();
+        let is_numeric = last.iter().all(u8::is_ascii_digit) || matches!(last, [b'0', b'x' | b'X', ..]);
         (name.len() <= MAX_NAME_BYTES && name.split('.').all(is_label) && !is_numeric)
             .then(|| Self::Name(name.to_ascii_lowercase()))
     }
@@ -192,6 +193,7 @@ mod tests {
             ("*", "not a host"),
             ("a.*.com", "not a host"),
             ("127.1", "not a host"),
+            ("0x7f000001", "not a host"),
             ("a\r\nb", "a\\r\\nb"),
             ("https://example.com", "URL"),
             ("192.0.2.0/24", "range"),

@@ -8,6 +8,7 @@ use std::io::{self, PipeReader, PipeWriter, Read};
 use std::os::fd::OwnedFd;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use rustix::net::sockopt;
 use rustix::pipe::{SpliceFlags, splice};
 use tokio::io::{AsyncWriteExt, Interest};
@@ -60,7 +61,7 @@ pub async fn one_way(from: ReadHalf<'_>, mut to: WriteHalf<'_>) -> io::Result<()
             break;
         }
         // Only a receiver that keeps up earns large steps, so a slow one leaves little to hold.
-        step = if unsent.is_empty() { (2 * count).clamp(step, LARGEST_STEP) } else { SMALLEST_STEP };
+        step = if unsent.len() <= 1 { (2 * count).clamp(step, LARGEST_STEP) } else { SMALLEST_STEP };
         if to.write_all(&unsent).await.is_err() {
             return Ok(());
         }
@@ -84,7 +85,15 @@ fn pass(from: &TcpStream, to: &TcpStream, step: usize) -> io::Result<(usize, Vec
                 pipe.get_or_init(|| ends)
             }
         };
-        let count = splice(from, None, writer, None, step, SpliceFlags::NONBLOCK)?;
+        let count = match splice(from, None, writer, None, step, SpliceFlags::NONBLOCK) {
+            // A splice also stops at TCP's urgent mark, which only a plain read steps over.
+            Ok(0) | Err(Errno::AGAIN) => {
+                let mut byte = [0];
+                let count = rustix::io::read(from, &mut byte)?;
+                return Ok((count, byte[..count].into()));
+            }
+            spliced => spliced?,
+        };
         // Writing the rest meets the same error again, if there is one.
         let sent = splice(reader, None, to, None, count, SpliceFlags::NONBLOCK).unwrap_or(0);
         let mut unsent = vec![0; count - sent];
@@ -135,6 +144,18 @@ mod tests {
             assert_eq!(client.read_u8().await.unwrap(), 7);
         };
         tokio::join!(transfer(1), transfer(3));
+    }
+
+    #[tokio::test]
+    async fn the_stream_goes_on_past_urgent_data() {
+        let (mut client, mut server) = relayed().await;
+        client.write_all(b"before ").await.unwrap();
+        rustix::net::send(&client, b"!", rustix::net::SendFlags::OOB).unwrap();
+        client.write_all(b"after").await.unwrap();
+        drop(client);
+        let mut received = String::new();
+        server.read_to_string(&mut received).await.unwrap();
+        assert_eq!(received, "before after");
     }
 
     #[tokio::test]

@@ -211,7 +211,8 @@ impl Session {
         let target = Target { host: Host::Address(address), port };
         match address::reserved(address) {
             Some(kind) if !self.lists(&target) => {
-                Err(Failure::new(format!("It leads to {address}, {kind}."), self.line_for(&target)))
+                let fix = format!("only if the session should reach that, {}", self.line_for(&target));
+                Err(Failure::new(format!("It leads to {address}, {kind}."), fix))
             }
             _ => Ok(()),
         }

@@ -17,7 +17,7 @@ use rustix::io::Errno;
 use super::place::{Held, Place};
 use super::{Access, Refusal, judge, sha256};
 
-/// The built-in credential rule covers this name, so no session can open or move a draft.
+/// The built-in rules cover this name, so no session can open or move a draft.
 const DRAFT_PREFIX: &str = ".env.realm-draft-";
 
 /// Writes to one path take turns, so that of two with the same `ifMatchSha256` only one succeeds.
