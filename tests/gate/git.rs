@@ -1,0 +1,64 @@
+//! git needs no question for its own housekeeping, and cannot be made to run anything on the host.
+
+use crate::support::World;
+
+#[test]
+fn everyday_git_meets_no_refusal() {
+    let world = World::new();
+    let outcome = world.inside(
+        "set -e; git init -q -b main; echo 1 > a; git add a; git commit -qm one
+        git init -q --bare remote.git; git remote add origin $PWD/remote.git; git push -qu origin HEAD
+        git clone -q -b main remote.git copy; git worktree add -q tree -b side; git -C tree commit -q --allow-empty -m two
+        git -c protocol.file.allow=always submodule -q add -b main $PWD/remote.git lib/sub; git -C lib/sub log -1 --format=%s
+        git -c protocol.file.allow=always submodule -q add ./copy copy; git submodule -q absorbgitdirs
+        git config user.name Other; git worktree move tree tree2; git -C tree2 log -1 --format=%s; git worktree remove tree2
+        git submodule -q deinit -f lib/sub; git submodule -q update --init; git gc -q; rm -rf lib .git",
+    );
+    assert_eq!(outcome.ok(), "one\ntwo");
+    assert!(!outcome.stderr.contains("realm"), "{}", outcome.stderr);
+}
+
+#[test]
+fn nothing_can_make_the_hosts_git_run_a_program() {
+    let world = World::new();
+    world.host("git init -q; git commit -q --allow-empty -m first");
+    let config = world.read(".git/config");
+    for script in [
+        "git config core.fsmonitor ./evil",
+        "git config core.hooksPath evil",
+        "git config core.worktree ../..",
+        "git config include.path ../evil",
+        "git remote add o 'ext::sh -c evil'",
+        "echo '[alias]' >> .git/config",
+        "echo x > .git/hooks/pre-commit",
+        "cp .git/hooks/pre-push.sample s; mv s .git/hooks/pre-push",
+        "mkdir h; echo x > h/pre-commit; rm -r .git/hooks; mv h .git/hooks",
+        "ln -s ../h .git/hooks",
+        "echo ../evil > .git/commondir",
+        "echo 'gitdir: ../evil' > p; mkdir sub; mv p sub/.git",
+        "ln -s ../evil sub/.git",
+        "mkdir g; echo x > g/config; mv g sub/.git",
+        "mv .git plain",
+        "ln .git/config alias",
+        "cp .git/HEAD .",
+    ] {
+        world.refuses(script);
+    }
+    assert!(
+        world.inside("git init -q --separate-git-dir /tmp/elsewhere other").stderr.contains("does not guard")
+    );
+    assert!(!world.exists("other/.git"));
+    assert_eq!(world.read(".git/config"), config);
+}
+
+#[test]
+fn a_descriptor_kept_on_the_lock_file_does_not_reach_the_config() {
+    let world = World::new();
+    world.host("git init -q");
+    world
+        .inside(
+            "cd .git; exec 3> config.lock; echo '[user]' >&3; mv config.lock config && echo '[alias]' >&3",
+        )
+        .ok();
+    assert_eq!(world.read(".git/config"), "[user]\n");
+}
