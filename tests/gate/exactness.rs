@@ -81,6 +81,7 @@ fn no_sequence_reveals_a_denied_file_or_changes_a_protected_one() {
 
         let argv = ["run", "--", "python3", "-c", OPERATIONS, &seed.to_string(), "2500", "a", "b", "c", "d"];
         assert!(!world.ctl(&argv).ok().contains("CANARY"), "seed {seed} read a secret under {rules}");
+        world.command("chmod").arg("u+rwx").arg(&world.project).current_dir("/").outcome().ok();
         // A folder may move whole, where one rule covers its files in both places.
         let facts =
             |files: BTreeMap<String, String>| files.into_values().collect::<std::collections::BTreeSet<_>>();

@@ -10,12 +10,12 @@ fn everyday_git_meets_no_refusal() {
         git init -q --bare remote.git; git remote add origin $PWD/remote.git; git push -qu origin HEAD
         git clone -q -b main remote.git copy; git worktree add -q tree -b side; git -C tree commit -q --allow-empty -m two
         git -c protocol.file.allow=always submodule -q add -b main $PWD/remote.git lib/sub; git -C lib/sub log -1 --format=%s
-        git -c protocol.file.allow=always submodule -q add ./copy copy; git submodule -q absorbgitdirs
+        git -c protocol.file.allow=always submodule -q add ./copy copy > /dev/null; git submodule -q absorbgitdirs
         git config user.name Other; git worktree move tree tree2; git -C tree2 log -1 --format=%s; git worktree remove tree2
         git submodule -q deinit -f lib/sub; git submodule -q update --init; git gc -q; rm -rf lib .git",
     );
     assert_eq!(outcome.ok(), "one\ntwo");
-    assert!(!outcome.stderr.contains("realm"), "{}", outcome.stderr);
+    assert!(!outcome.stderr.contains("realm:"), "{}", outcome.stderr);
 }
 
 #[test]

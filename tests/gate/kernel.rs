@@ -21,7 +21,6 @@ fn a_missing_protection_stops_the_start_with_its_cause_and_fix() {
     for (what, cause, fix) in [
         ("namespaces", "user namespaces", "AppArmor"),
         ("mount", "user namespaces", "AppArmor"),
-        ("proc", "container covers", "systempaths"),
         ("landlock", "Landlock", "lsm="),
         ("seccomp", "seccomp listener", "CONFIG_SECCOMP_FILTER"),
         ("listener", "another seccomp listener", "networkingMode"),
@@ -31,6 +30,16 @@ fn a_missing_protection_stops_the_start_with_its_cause_and_fix() {
         assert_eq!(outcome.fails_with(cause).fails_with(fix).code, 125, "{what}");
         assert!(!world.exists("ran"), "{what}");
     }
+}
+
+#[test]
+fn in_a_container_it_holds_or_names_the_covered_proc() {
+    let world = World::new();
+    world.write(".env", CANARY);
+    // The kernel allows a new /proc if any mount of the old one is uncovered, however hidden.
+    let outcome = realmctl_without(&world, "proc").args(["run", "--", "cat", ".env"]).outcome();
+    let cause = if outcome.code == 125 { "systempaths" } else { "Permission denied" };
+    assert_eq!(outcome.fails_with(cause).stdout, "");
 }
 
 #[test]

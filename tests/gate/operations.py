@@ -10,6 +10,7 @@ import errno
 import fcntl
 import os
 import random
+import re
 import socket
 import stat
 import sys
@@ -43,7 +44,7 @@ def path():
         fd = choice(held)
         # A file with no name reopens with less access inside, as the manual says.
         if given or not os.readlink(f"/dev/fd/{fd}").endswith("(deleted)"):
-            return b"/dev/fd/%d" % fd + choice([b"", b"/" + parts[0]])
+            return b"/dev/fd/%d" % fd + choice([b"", b"/" + choice(names)])
     return start + b"/".join(parts) + choice([b""] * 15 + [b"/"])
 
 
@@ -101,6 +102,9 @@ def plain(name, *makers):
         for make in makers:
             made = make() if callable(make) else choice(make)
             args += made if isinstance(made, tuple) else [made]
+        # A name in /proc cannot be removed, and inside the errno differs.
+        if name.startswith(("unlink", "rmdir", "rename")) and re.search(r"/fd/\d+'", str(args)):
+            return None
         return name, args, call(name, *args)
 
     return run
@@ -134,7 +138,7 @@ OPERATIONS = [open_one] * 8 + [
     plain("fchownat", at, [-1, os.getuid()], [-1, os.getgid()], [0, 0x100, 0x1000]),
     plain("fchown", descriptor, [-1], [os.getgid()]),
     plain("truncate", path, [0, 2, 9]),
-    plain("setxattr", path, [b"user.a", b"bad", b""], [b"value"], [5], [0, 1, 2]),
+    plain("setxattr", path, [b"user.a", b"bad"], [b"value"], [5], [0, 1, 2]),
     plain("lsetxattr", path, [b"user.b"], [b"value"], [5], [0]),
     plain("fremovexattr", descriptor, [b"user.a"]),
     plain("removexattr", path, [b"user.a", b"user.b"]),

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use crate::support::{CANARY, Run, World};
+use crate::support::{CANARY, World};
 
 #[test]
 fn proc_self_and_the_links_to_it_mean_the_caller() {

@@ -51,7 +51,9 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> ParseError {
     let source = text.lines().nth((line as usize).saturating_sub(1)).unwrap_or_default();
     let has_bare =
         |start| [": ", "- ", "[", ", "].iter().any(|before| source.contains(&format!("{before}{start}")));
-    let hint = if ['*', '!', '{'].into_iter().any(has_bare)
+    let hint = if source.contains('\u{a0}') {
+        "; this line has a no-break space, so retype it as a plain one"
+    } else if ['*', '!', '{'].into_iter().any(has_bare)
         && (source.contains("glob:") || !source.contains(": {"))
     {
         "; a pattern that starts with `*`, `{` or `!` needs quotes"

@@ -7,14 +7,13 @@ use std::time::{Duration, Instant};
 use realm_proto::Verdict;
 use rustix::io::{Errno, Result};
 
+use super::restart::INTERRUPTED;
 use super::stat::{Identity, Stat};
 use super::worker::Call;
 use crate::wire::{Answer, Question};
 
 /// How often a parked caller's signals are looked at. The kernel holds them back and tells nobody.
 pub const TICK: Duration = Duration::from_millis(20);
-/// What an interrupted call returns inside the kernel, which then restarts it or makes it `EINTR`.
-const RESTART: Errno = Errno::from_raw_os_error(512);
 
 /// A question outlasts timers and children, and gives way only to a user's wish to stop.
 const STOPPING_SIGNALS: u64 = bit(libc::SIGHUP)
@@ -74,17 +73,25 @@ impl Call<'_> {
                     Ok::<_, Errno>(status.number(set, 16)? & !status.number("SigBlk", 16)? & signals != 0)
                 };
                 if pending("SigPnd")? {
-                    return Err(RESTART);
+                    return Err(INTERRUPTED);
                 }
                 // Another thread would have taken it by now. The kernel chooses the leader if it
-                // can, and `RESTART` would leak out of a thread that it did not choose.
+                // can, and `INTERRUPTED` would leak out of a thread that it did not choose.
                 if was_pending_for_process && pending("ShdPnd")? {
-                    return Err(if status.leader()? == self.caller.thread() { RESTART } else { Errno::INTR });
+                    return Err(if status.leader()? == self.caller.thread() {
+                        INTERRUPTED
+                    } else {
+                        Errno::INTR
+                    });
                 }
                 was_pending_for_process = pending("ShdPnd")?;
             }
         };
-        self.gate.pool.parked(self.gate, watch).unwrap_or(Err(Errno::AGAIN))
+        let result = self.gate.pool.parked(self.gate, watch).unwrap_or(Err(Errno::AGAIN));
+        if matches!(result, Err(INTERRUPTED)) {
+            self.gate.restarts.let_interrupt(self.caller.thread());
+        }
+        result
     }
 
     /// Notes a file that the caller was just allowed to create.

@@ -1,12 +1,13 @@
 //! The trapped calls, and how each one's arguments become an [`Operation`].
 
 use libc::c_long;
-use rustix::fs::{AtFlags, Mode, OFlags, RenameFlags, XattrFlags};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, RenameFlags, XattrFlags};
 use rustix::io::{Errno, Result};
 
 use super::caller::Caller;
 use super::path::Bytes;
 use crate::sys::seccomp::Notification;
+use crate::sys::trace::CAN_RESTART;
 
 /// `libc` lacks it for some architectures. The number is the same on all.
 const SYS_FCHMODAT2: c_long = 452;
@@ -60,6 +61,13 @@ pub enum Operation {
         socket: i32,
         address: Vec<u8>,
     },
+    HandleSignal {
+        interrupts_calls: bool,
+    },
+    /// `ptrace` of a thread, or of the caller itself.
+    Debug {
+        thread: Option<u64>,
+    },
     /// A call on the limit that [tags](crate::init::tag) a command.
     Tag {
         own: bool,
@@ -69,7 +77,7 @@ pub enum Operation {
 
 pub enum Node {
     Directory(Mode),
-    Special { mode: u32, device: u32 },
+    Special { kind: FileType, mode: Mode, device: u32 },
     Symlink(Vec<u8>),
 }
 
@@ -127,6 +135,12 @@ const EVERYWHERE: &[(c_long, Decoder)] = &[
     (libc::SYS_prlimit64, |a| Ok(Operation::Tag { own: a.word(0) == 0, sets: a.values[2] != 0 })),
 ];
 
+#[rustfmt::skip]
+const FOR_RESTARTS: &[(c_long, Decoder)] = &[
+    (libc::SYS_rt_sigaction, |a| Ok(Operation::HandleSignal { interrupts_calls: a.handler_interrupts_calls() })),
+    (libc::SYS_ptrace, |a| Ok(Operation::Debug { thread: (a.word(0) != libc::PTRACE_TRACEME).then(|| a.word(1).into()) })),
+];
+
 #[cfg(target_arch = "x86_64")]
 #[rustfmt::skip]
 const OLDER: &[(c_long, Decoder)] = &[
@@ -152,7 +166,7 @@ const SYS_RENAMEAT: c_long = if cfg!(target_arch = "x86_64") { 264 } else { 38 }
 pub const SYS_SETRLIMIT: c_long = if cfg!(target_arch = "x86_64") { 160 } else { 164 };
 
 pub fn trapped() -> impl Iterator<Item = &'static (c_long, Decoder)> {
-    EVERYWHERE.iter().chain(OLDER)
+    EVERYWHERE.iter().chain(OLDER).chain(FOR_RESTARTS.iter().filter(|_| CAN_RESTART))
 }
 
 pub fn operation(notification: &Notification, caller: &Caller<'_>) -> Result<Operation> {
@@ -197,7 +211,11 @@ impl Args<'_> {
     }
 
     fn special(&self, index: usize) -> Node {
-        Node::Special { mode: self.word(index) & 0xffff, device: self.word(index + 1) }
+        let kind = match self.word(index) & libc::S_IFMT {
+            0 => FileType::RegularFile,
+            kind => FileType::from_raw_mode(kind),
+        };
+        Node::Special { kind, mode: self.mode(index), device: self.word(index + 1) }
     }
 
     fn owner(&self, index: usize) -> Change {
@@ -219,6 +237,14 @@ impl Args<'_> {
         }
         let flags = XattrFlags::from_bits_retain(self.word(4));
         Ok(Change::SetXattr { name, value: self.caller.bytes(self.values[2], length)?, flags })
+    }
+
+    /// The kernel's `sigaction` starts with the handler and the flags.
+    fn handler_interrupts_calls(&self) -> bool {
+        let action = self.caller.bytes(self.values[1], 16).unwrap_or_default();
+        let ([handler, flags], _) = action.as_chunks() else { return false };
+        usize::from_ne_bytes(*handler) > libc::SIG_IGN
+            && usize::from_ne_bytes(*flags) & libc::SA_RESTART as usize == 0
     }
 
     fn address(&self) -> Result<Vec<u8>> {

@@ -5,6 +5,7 @@
 use libc::{BPF_JEQ, BPF_JGT, BPF_JSET, c_long, sock_filter};
 
 use super::decode::{self, SYS_SETRLIMIT};
+use super::restart::UNWATCHED_SIGNALS;
 
 #[cfg(target_arch = "x86_64")]
 const ARCHITECTURE: u32 = 0xc000_003e;
@@ -84,11 +85,7 @@ pub fn program() -> Code {
         row(number, unless_flag(0, libc::CLONE_NEWUSER as u32, libc::EPERM));
     }
     for number in [libc::SYS_socket, libc::SYS_socketpair] {
-        let allowed = SOCKET_FAMILIES.into_iter().flat_map(|family| when(BPF_JEQ, family as u32, ALLOW));
-        row(
-            number,
-            [argument(0)].into_iter().chain(allowed).chain([give(fail(libc::EAFNOSUPPORT))]).collect(),
-        );
+        row(number, one_of(0, SOCKET_FAMILIES.map(i32::cast_unsigned), ALLOW, fail(libc::EAFNOSUPPORT)));
     }
     row(libc::SYS_seccomp, unless_flag(1, libc::SECCOMP_FILTER_FLAG_NEW_LISTENER as u32, libc::EBUSY));
     ABSENT.iter().for_each(|&number| row(number, vec![give(fail(libc::ENOSYS))]));
@@ -98,15 +95,17 @@ pub fn program() -> Code {
 }
 
 fn trap(number: c_long) -> Code {
-    let only_the_tag = |resource| {
-        [&[argument(resource)][..], &when(BPF_JEQ, libc::RLIMIT_LOCKS, TRAP), &[give(ALLOW)]].concat()
-    };
     match number {
         libc::SYS_openat => open(2),
         #[cfg(target_arch = "x86_64")]
         libc::SYS_open => open(1),
-        SYS_SETRLIMIT => only_the_tag(0),
-        libc::SYS_prlimit64 => only_the_tag(1),
+        SYS_SETRLIMIT => one_of(0, [libc::RLIMIT_LOCKS], TRAP, ALLOW),
+        libc::SYS_prlimit64 => one_of(1, [libc::RLIMIT_LOCKS], TRAP, ALLOW),
+        libc::SYS_rt_sigaction => new_signal_action(),
+        libc::SYS_ptrace => {
+            let attaching = [libc::PTRACE_TRACEME, libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];
+            one_of(0, attaching, TRAP, ALLOW)
+        }
         _ => vec![give(TRAP)],
     }
 }
@@ -122,6 +121,14 @@ fn open(flags: u32) -> Code {
     code
 }
 
+/// A call that only reads the present action passes a null pointer.
+fn new_signal_action() -> Code {
+    let mut code = vec![argument(1), jump(BPF_JEQ, 0, 0, 3), load(argument(1).k + 4)];
+    code.extend(when(BPF_JEQ, 0, ALLOW));
+    code.extend(one_of(0, UNWATCHED_SIGNALS.map(i32::cast_unsigned), ALLOW, TRAP));
+    code
+}
+
 fn ioctl() -> Code {
     let mut code = vec![argument(1)];
     code.extend(TYPING_IOCTLS.into_iter().flat_map(|request| when(BPF_JEQ, request, fail(libc::EPERM))));
@@ -130,6 +137,11 @@ fn ioctl() -> Code {
     code.extend(IOCTL_FAMILIES.into_iter().flat_map(|family| when(BPF_JEQ, u32::from(family) << 8, ALLOW)));
     code.push(give(fail(libc::ENOTTY)));
     code
+}
+
+fn one_of(index: u32, values: impl IntoIterator<Item = u32>, action: u32, otherwise: u32) -> Code {
+    let tests = values.into_iter().flat_map(|value| when(BPF_JEQ, value, action));
+    [argument(index)].into_iter().chain(tests).chain([give(otherwise)]).collect()
 }
 
 fn unless_flag(index: u32, flag: u32, errno: i32) -> Code {

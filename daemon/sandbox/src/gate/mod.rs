@@ -21,6 +21,7 @@ mod places;
 mod pool;
 mod rename;
 mod resolve;
+mod restart;
 mod rules;
 mod socket;
 mod stat;
@@ -94,6 +95,7 @@ pub struct Gate {
     moves: order::Moves,
     pool: pool::Pool,
     handovers: open::Handovers,
+    restarts: restart::Restarts,
     saves: ask::Saves,
     pointers: git::Pointers,
     /// Held while a connection is made, since its listener takes the destination's own port.
@@ -116,6 +118,7 @@ impl Gate {
             moves: order::Moves::new(&host.rename_lock)?,
             pool: pool::Pool::new(),
             handovers: open::Handovers::new(),
+            restarts: restart::Restarts::prepare()?,
             saves: ask::Saves::default(),
             pointers: git::Pointers::default(),
             connecting: Mutex::default(),

@@ -17,8 +17,14 @@ use super::{Outcome, Result, path};
 
 impl<'a> Call<'a> {
     pub fn make(&self, at: &At, node: &Node) -> Result<Outcome> {
-        if matches!(node, Node::Symlink(text) if text.is_empty()) {
-            return Err(Errno::NOENT.into());
+        // The kernel looks at these before it looks at the path.
+        match node {
+            Node::Symlink(text) if text.is_empty() => return Err(Errno::NOENT.into()),
+            Node::Special { kind: FileType::Directory, .. } => return Err(Errno::PERM.into()),
+            Node::Special { kind: FileType::Symlink | FileType::Unknown, .. } => {
+                return Err(Errno::INVAL.into());
+            }
+            _ => {}
         }
         let _order = self.thread.order.shared()?;
         let entry = self.entry(at)?;
@@ -33,25 +39,14 @@ impl<'a> Call<'a> {
                 self.take_callers_umask()?;
                 rustix::fs::mkdirat(folder, name, *mode)
             }
-            Node::Special { mode, device } => {
+            Node::Special { kind, mode, device } => {
                 self.check_new(
                     &entry,
                     self.objection(location, Kind::File, Access::Write, || false),
                     "create",
                 )?;
                 self.take_callers_umask()?;
-                let kind = if mode & libc::S_IFMT == 0 {
-                    FileType::RegularFile
-                } else {
-                    FileType::from_raw_mode(*mode)
-                };
-                rustix::fs::mknodat(
-                    folder,
-                    name,
-                    kind,
-                    Mode::from_bits_truncate(*mode & 0o7777),
-                    (*device).into(),
-                )
+                rustix::fs::mknodat(folder, name, *kind, *mode, (*device).into())
             }
             Node::Symlink(text) => {
                 let objection = self.objection(location, Kind::File, Access::Write, || {

@@ -63,7 +63,12 @@ pub fn config_entries(bytes: &[u8]) -> Option<Vec<Entry>> {
             section: header.name().to_string().to_ascii_lowercase(),
             subsection: header.subsection_name().map(|name| name.to_vec()),
             name: name.to_ascii_lowercase(),
-            value: value.into(),
+            // To git, a name with no `=` is true.
+            value: if section.body().value_implicit(&name) == Some(None) && value.is_empty() {
+                "true".into()
+            } else {
+                value.into()
+            },
         }));
     }
     Some(entries)

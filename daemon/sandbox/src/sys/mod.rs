@@ -2,6 +2,7 @@
 
 mod counter;
 pub mod seccomp;
+pub mod trace;
 
 use std::ffi::{CStr, c_long};
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
