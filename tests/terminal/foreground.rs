@@ -33,7 +33,9 @@ fn r31_job_control_works_inside() {
     pty.wait_for_last_line("job>");
     pty.send(CTRL_Z);
     pty.wait_for("Stopped");
-    pty.send("fg\rab\r");
+    pty.send("fg\r");
+    pty.wait_for_last_line("* 2)'");
+    pty.send("ab\r");
     pty.wait_for("abab");
     pty.wait_for_last_line("job>");
     pty.send(CTRL_C);
@@ -88,8 +90,7 @@ fn a_killed_program_leaves_no_mode_behind() {
 #[test]
 fn a_large_paste_into_an_echoing_program_arrives_whole() {
     let world = World::new();
-    let mut pty =
-        Pty::start(&world.script("stty raw -echo; echo ready; head -c 300000 | tee got; echo done"));
+    let mut pty = Pty::start(&world.script("stty raw -echo; echo ready; tee got; echo done"));
     pty.wait_for("ready");
     for round in 0..100 {
         pty.send(format!("{:>3000}", format!("<{round}>")));
