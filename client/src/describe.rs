@@ -39,6 +39,10 @@ fn denied_object(denial: &Denial) -> Option<String> {
 }
 
 fn grounds(denial: &Denial) -> String {
+    // Such a reason is a whole sentence, and may tell of an outage.
+    if let (Layer::Network, None, Some(reason)) = (denial.layer, &denial.rule, &denial.reason) {
+        return format!("on the network: {}", printable(reason));
+    }
     let unapproved = if denial.verdict == Verdict::Ask { "for want of approval, under" } else { "by" };
     format!("{unapproved} {}", rule(denial.layer, denial.rule.as_deref(), denial.reason.as_deref()))
 }
@@ -56,7 +60,7 @@ pub fn denial(denial: &Denial) -> String {
 
 /// One remark for each rule, however many denials there were.
 pub fn summary(denials: &[Denial]) -> Vec<String> {
-    let mut groups = grouped(denials, |denial| (denial.layer, denial.rule.as_deref()));
+    let mut groups = grouped(denials, |denial| (denial.layer, &denial.rule, &denial.reason, denial.verdict));
     groups.sort_by_key(|group| Reverse(total(group)));
     let unlisted = groups.split_off(groups.len().min(RULES_IN_SUMMARY));
     let mut remarks: Vec<_> = groups.iter().map(|group| summarize_rule(group)).collect();

@@ -66,6 +66,11 @@ impl Pty {
         self.master().write_all(keys.as_ref()).unwrap();
     }
 
+    /// For typing from another thread.
+    pub fn keyboard(&self) -> File {
+        self.master().try_clone().unwrap()
+    }
+
     pub fn resize(&mut self, rows: u16, columns: u16) {
         self.emulator.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
         tcsetwinsize(self.master(), window(rows, columns)).unwrap();

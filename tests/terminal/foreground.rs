@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use rustix::process::Signal;
 
 use super::*;
@@ -90,14 +92,14 @@ fn a_killed_program_leaves_no_mode_behind() {
 #[test]
 fn a_large_paste_into_an_echoing_program_arrives_whole() {
     let world = World::new();
-    let mut pty = Pty::start(&world.script("stty raw -echo; echo ready; tee got; echo done"));
+    let mut pty = Pty::start(&world.script("stty raw -echo; echo ready; head -c 1000000 | tee got"));
     pty.wait_for("ready");
-    for round in 0..100 {
-        pty.send(format!("{:>3000}", format!("<{round}>")));
-        pty.wait_for(&format!("<{round}>"));
-    }
-    assert_eq!(pty.finish(), 0);
-    assert_eq!(world.read("got").len(), 300_000);
+    let (pasted, mut keyboard) = ("0123456789".repeat(100_000), pty.keyboard());
+    std::thread::scope(|scope| {
+        scope.spawn(|| keyboard.write_all(pasted.as_bytes()).unwrap());
+        assert_eq!(pty.finish(), 0);
+    });
+    assert!(world.read("got") == pasted);
 }
 
 #[test]
