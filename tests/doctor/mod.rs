@@ -2,7 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Outcome, World};
+use crate::gate::kernel::realmctl_without;
+use crate::support::{Outcome, Run, World};
 
 /// Asserts one check's status, and a part of its detail or fix. Only a `fail` makes the exit code 1.
 #[track_caller]
@@ -75,4 +76,30 @@ fn wrong_modes_are_named_with_their_fix() {
     expect(&world, "socket", "warn", "no daemon");
     world.write(&world.socket, "");
     expect(&world, "socket", "fail", "not a socket");
+}
+
+#[test]
+fn a_missing_kernel_feature_fails_its_own_check_with_the_cause() {
+    let world = World::new();
+    for (lacking, id, part, unaffected) in [
+        ("namespaces", "user-namespaces", "container", "landlock"),
+        ("mount", "user-namespaces", "AppArmor", "seccomp-listener"),
+        ("landlock", "landlock", "lsm=", "user-namespaces"),
+        ("seccomp", "seccomp-listener", "CONFIG_SECCOMP_FILTER", "landlock"),
+        ("listener", "seccomp-listener", "WSL2", "user-namespaces"),
+    ] {
+        let doctor = || realmctl_without(&world, lacking).args(["doctor", "--json"]).outcome();
+        expect_of(doctor(), id, "fail", part);
+        expect_of(doctor(), unaffected, "pass", "");
+    }
+}
+
+#[test]
+fn in_a_container_doctor_agrees_with_run() {
+    let world = World::new();
+    let contained = |args: &[&str]| realmctl_without(&world, "proc").args(args).outcome();
+    let doctor = contained(&["doctor", "--json"]);
+    let (status, part) =
+        if contained(&["run", "--", "true"]).code == 0 { ("pass", "") } else { ("fail", "/proc") };
+    expect_of(doctor, "user-namespaces", status, part);
 }

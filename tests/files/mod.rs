@@ -1,6 +1,5 @@
 //! The file API.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::{fs, thread};
 
 use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -131,20 +130,14 @@ fn a_folder_that_is_swapped_for_a_link_gives_nothing_away() {
     ["../outside/k", "vault/k"].iter().for_each(|path| world.write(path, CANARY));
     world.write("folder/k", "plain");
     world.host("ln -s ../outside out; ln -s vault in");
-    let (mut editor, done, project) = (Editor::new(&world), AtomicBool::new(false), &world.project);
-    let seen: Vec<String> = thread::scope(|scope| {
-        scope.spawn(|| {
-            for link in ["out", "out", "in", "in"].iter().cycle().take_while(|_| !done.load(Ordering::SeqCst))
-            {
-                renameat_with(CWD, project.join("folder"), CWD, project.join(link), RenameFlags::EXCHANGE)
-                    .unwrap();
-            }
-        });
-        let seen =
-            (0..300).flat_map(|_| [editor.read("folder/k"), editor.write("folder/k", "plain")]).collect();
-        done.store(true, Ordering::SeqCst);
-        seen
+    let (mut editor, project) = (Editor::new(&world), &world.project);
+    let editing = thread::spawn(move || {
+        (0..300).flat_map(|_| [editor.read("folder/k"), editor.write("folder/k", "plain")]).collect()
     });
+    for link in ["out", "out", "in", "in"].iter().cycle().take_while(|_| !editing.is_finished()) {
+        renameat_with(CWD, project.join("folder"), CWD, project.join(link), RenameFlags::EXCHANGE).unwrap();
+    }
+    let seen: Vec<String> = editing.join().unwrap();
     assert!(!seen.iter().any(|outcome| outcome == CANARY));
     assert_eq!(world.host("cat ../outside/* vault/*; find .. -name '*draft*'"), CANARY.repeat(2));
 }
