@@ -135,10 +135,16 @@ impl Pty {
         }
     }
 
-    /// Waits until a question can be answered, and presses this key.
+    /// Waits until a question can be answered.
+    #[track_caller]
+    pub fn wait_for_choices(&mut self) {
+        self.wait_for_last_line("stop asking");
+    }
+
+    /// Presses this key at the next question.
     #[track_caller]
     pub fn answer(&mut self, key: &str) {
-        self.wait_for_last_line("[n] no");
+        self.wait_for_choices();
         self.send(key);
         // The line of choices is erased.
         self.wait_for_more("\r\x1b[K");

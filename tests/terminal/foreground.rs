@@ -122,7 +122,7 @@ fn a_denial_waits_until_a_full_screen_program_is_over() {
     world.write(".env", CANARY);
     let mut api = world.api();
     api.call("events.subscribe", serde_json::json!({}));
-    let script = r"stty -echo; printf '\e[?1049hdrawn'; read; cat .env 2>&-; read; printf ' again'; read; printf '\e[?1049l\n'; read";
+    let script = r"stty -echo; printf '\e[?1049hdrawn'; read; cat .env 2>&-; read; printf ' again'; read; printf '\e[?1049l'; read";
     let mut pty = Pty::start(&world.script(script));
     pty.wait_for("drawn");
     pty.send("\r");

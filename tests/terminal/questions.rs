@@ -66,7 +66,7 @@ fn pastes_words_and_the_terminals_reports_answer_nothing() {
     let inputs =
         ["yes", "y\r", "\x1b[200~y\x1b[201~", "\x1b[?2004;1$y", "\x1b]ly\x1b\\", "\x1b[?2004;1$", "y"];
     for input in inputs {
-        pty.wait_for_last_line("[n] no");
+        pty.wait_for_choices();
         pty.send(input);
         pty.wait_for_more("Allow?");
     }
@@ -85,7 +85,8 @@ fn a_name_cannot_draw_on_the_question() {
 #[test]
 fn vim_is_restored_after_a_question() {
     let world = asking_world();
-    let mut pty = Pty::start(&world.realmctl(&["run", "--", "vim", "--clean", "-n", "notes"]));
+    let mut pty =
+        Pty::start(world.command("sh").args(["-c", "echo earlier; realmctl run -- vim --clean -n notes"]));
     pty.wait_for("notes");
     pty.send("ikept on screen\x1b:w! guarded.new\r");
     pty.wait_for("Allow?");
@@ -99,6 +100,7 @@ fn vim_is_restored_after_a_question() {
     pty.send(":q!\r");
     assert_eq!((pty.finish(), world.read("guarded.new")), (0, "kept on screen\n".into()));
     assert!(is_fresh(pty.screen()));
+    assert_eq!(pty.text().trim(), "earlier");
 }
 
 #[test]
@@ -190,4 +192,23 @@ fn follow_in_a_pipe_prints_questions_for_approve_and_deny() {
         assert!(follower.line().contains(&format!(r#""decision":"{decision}""#)));
         assert_eq!(command.finish().code, code);
     }
+}
+
+#[test]
+fn a_program_that_keeps_trying_can_be_refused_for_the_session() {
+    let world = asking_world();
+    let mut pty = Pty::start(&world.script(&format!("for n in 1 2 3; do {WRITE}; done")));
+    pty.answer("x");
+    assert_eq!((pty.finish(), world.exists("guarded")), (1, false));
+}
+
+#[test]
+fn the_user_can_detach_at_a_question() {
+    let world = asking_world();
+    let mut pty = Pty::start(&world.script(&format!(r"printf '\e[?25l'; read; {WRITE}; read")));
+    pty.send("\r");
+    pty.wait_for_choices();
+    pty.send(DETACH);
+    assert_eq!((pty.finish(), world.exists("guarded")), (0, false));
+    assert!(is_fresh(pty.screen()));
 }

@@ -33,6 +33,8 @@ pub struct Foreground {
     wants_keys: bool,
     /// A line that the user's terminal has echoed, and the command's is about to echo again.
     echo: Vec<u8>,
+    /// Before that, a picture of the screen is the one that an attach starts with.
+    has_asked_for_redraw: bool,
     keyboard: Keyboard,
     detacher: Detacher,
     asker: Asker,
@@ -48,6 +50,7 @@ impl Foreground {
             terminal,
             watch,
             echo: Vec::new(),
+            has_asked_for_redraw: false,
             keyboard: Keyboard::default(),
             detacher: Detacher::default(),
             asker: Asker::default(),
@@ -141,6 +144,7 @@ impl Foreground {
         }
         if self.asker.update(watch, terminal) {
             self.link.send(&ToKeeper::Redraw);
+            self.has_asked_for_redraw = true;
         }
         if !self.asker.is_asking() {
             self.notices.show(terminal);
@@ -153,6 +157,10 @@ impl Foreground {
     fn hear_keeper(&mut self) -> Result<Option<Ending>> {
         for message in self.link.receive()? {
             match message {
+                FromKeeper::Screen(picture) if self.has_asked_for_redraw => {
+                    let Some(terminal) = &mut self.terminal else { continue };
+                    terminal.show(&terminal.screen.alternate_part(picture.as_bytes()));
+                }
                 FromKeeper::Output(bytes) | FromKeeper::Screen(bytes) => self.show(bytes.as_bytes()),
                 FromKeeper::WantsKeys => self.wants_keys = true,
                 FromKeeper::Replaced => return Ok(Some(Ending::Replaced)),
@@ -172,7 +180,10 @@ impl Foreground {
         let terminal = self.terminal.as_mut()?;
         let (keys, detached) = match terminal.read() {
             Typed::Keys(keys) => {
-                self.detacher.filter(self.asker.take_keys(self.keyboard.decode(&keys), terminal))
+                let strokes = self.keyboard.decode(&keys);
+                let are_taken = self.asker.takes(&strokes, terminal);
+                let (keys, detached) = self.detacher.filter(strokes);
+                (if are_taken { Vec::new() } else { keys }, detached)
             }
             Typed::Line(mut line) => {
                 let as_echoed = |byte: &u8| if *byte == b'\n' { b"\r\n".to_vec() } else { vec![*byte] };
@@ -209,6 +220,7 @@ impl Foreground {
         if let Some(terminal) = &mut self.terminal {
             if self.asker.close(terminal) {
                 self.link.send(&ToKeeper::Redraw);
+                self.has_asked_for_redraw = true;
             }
             terminal.release();
         }

@@ -55,8 +55,10 @@ pub fn follow(
         }
         if let Some(terminal) = terminal.as_mut().filter(|_| typed) {
             let Typed::Keys(keys) = terminal.read() else { break };
-            let unclaimed = asker.take_keys(keyboard.decode(&keys), terminal);
-            if unclaimed.iter().any(|stroke| stroke.meaning == Meaning::Key(CTRL_C)) {
+            let strokes = keyboard.decode(&keys);
+            if !asker.takes(&strokes, terminal)
+                && strokes.iter().any(|stroke| stroke.meaning == Meaning::Key(CTRL_C))
+            {
                 break;
             }
         }

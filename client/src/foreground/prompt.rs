@@ -17,11 +17,12 @@ use crate::output::{BOLD, WARY, paint};
 
 const PAUSE_BEFORE: Duration = Duration::from_millis(600);
 const PAUSE_AFTER: Duration = Duration::from_millis(250);
-const CHOICES: [(u8, &str, Decision, Scope); 4] = [
+const CHOICES: [(u8, &str, Decision, Scope); 5] = [
     (b'y', "once", Decision::Allow, Scope::Once),
     (b's', "this session", Decision::Allow, Scope::Session),
     (b'a', "always", Decision::Allow, Scope::Always),
     (b'n', "no", Decision::Deny, Scope::Once),
+    (b'x', "no, stop asking", Decision::Deny, Scope::Session),
 ];
 const CLEAR_LINE: &[u8] = b"\r\x1b[K";
 
@@ -88,11 +89,12 @@ impl Asker {
         self.prompt.take().is_some_and(|prompt| prompt.close(terminal))
     }
 
-    /// Returns the strokes that are for the command.
-    pub fn take_keys(&mut self, strokes: Vec<Stroke>, terminal: &Terminal) -> Vec<Stroke> {
-        let Some(prompt) = &mut self.prompt else { return strokes };
-        prompt.hear(&strokes, terminal);
-        if prompt.has_listened { Vec::new() } else { strokes }
+    /// Hears the strokes. Returns false if they are for the command.
+    pub fn takes(&mut self, strokes: &[Stroke], terminal: &Terminal) -> bool {
+        self.prompt.as_mut().is_some_and(|prompt| {
+            prompt.hear(strokes, terminal);
+            prompt.has_listened
+        })
     }
 }
 

@@ -8,8 +8,8 @@ use super::escapes::{Scanner, Step, numbers};
 const ON_BY_DEFAULT: [u32; 2] = [7, 25];
 /// Those that a shell's line editor sets too: cursor keys, and bracketed paste.
 const LINE_EDITING: [u32; 2] = [1, 2004];
-/// Reverse video, origin, mouse and focus reports, held frames, and theme and size reports.
-const FULL_SCREEN: [u32; 14] = [5, 6, 9, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2026, 2031, 2048];
+/// Reverse video, mouse and focus reports, held frames, and theme and size reports.
+const FULL_SCREEN: [u32; 13] = [5, 9, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2026, 2031, 2048];
 const ALTERNATE_SCREEN: [u32; 3] = [47, 1047, 1049];
 const LONGEST_LINE: usize = 2048;
 /// Ends an unfinished sequence.
@@ -23,6 +23,8 @@ pub struct Screen {
     /// The private modes that differ from a fresh terminal's.
     changed: BTreeSet<u32>,
     alternate: bool,
+    /// Where the cursor was when the alternate screen came, and will be when it goes.
+    left_main_mid_line: bool,
     /// The sequence that set a scrolling region, if one is set.
     region: Option<Vec<u8>>,
     styled: bool,
@@ -95,8 +97,13 @@ impl Screen {
 
     fn set(&mut self, mode: u32, on: bool) {
         if ALTERNATE_SCREEN.contains(&mode) {
+            if on && !self.alternate {
+                self.left_main_mid_line = !self.is_at_line_start();
+            } else if !on && self.alternate && !self.left_main_mid_line {
+                self.line.restart();
+            }
+            self.line.irregular |= !self.line.bytes.is_empty();
             self.alternate = on;
-            self.line.irregular = true;
         } else if [&ON_BY_DEFAULT[..], &LINE_EDITING, &FULL_SCREEN].iter().any(|modes| modes.contains(&mode))
         {
             if on == ON_BY_DEFAULT.contains(&mode) {
@@ -144,6 +151,18 @@ impl Screen {
         self.modes(true).into_iter().chain(region).collect()
     }
 
+    /// The part of the keeper's picture that draws the alternate screen. The main screen is better
+    /// left alone: it also holds what came before the command.
+    pub fn alternate_part(&self, picture: &[u8]) -> Vec<u8> {
+        const SWITCH: &[u8] = b"\x1b[?1049h";
+        match picture.windows(SWITCH.len()).position(|bytes| bytes == SWITCH).filter(|_| self.alternate) {
+            Some(at) => {
+                [PLAIN_PEN.as_bytes(), b"\x1b[r\x1b[H\x1b[2J", &picture[at + SWITCH.len()..]].concat()
+            }
+            None => Vec::new(),
+        }
+    }
+
     /// Makes the terminal fresh again. It is empty if the command changed nothing.
     pub fn reset(&mut self) -> Vec<u8> {
         let pop = |entries: u32| if entries > 0 { format!("\x1b[<{entries}u") } else { String::new() };
@@ -159,6 +178,7 @@ impl Screen {
             when(self.shaped_cursor, "\x1b[0 q"),
         ];
         let bytes = [self.suspend(), rest.concat().into_bytes()].concat();
+        self.observe(&bytes);
         *self = Self { line: std::mem::take(&mut self.line), ..Self::default() };
         bytes
     }
