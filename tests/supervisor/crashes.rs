@@ -62,7 +62,7 @@ fn a_keeper_that_died_with_the_daemon_shows_as_error_and_run_recovers() {
 #[test]
 fn a_damaged_record_is_kept_and_leaves_no_orphan() {
     let world = World::new();
-    marked_daemon(&world).arg("--on-demand").outcome().ok();
+    marked(&world, START).outcome().ok();
     let mut api = with_session(&world);
     end(daemon_pid(&mut api), Signal::KILL);
     world.write(world.state.join("sessions/demo.json"), "{\"vers");
@@ -98,7 +98,7 @@ fn two_hundred_kills_under_load_leave_no_orphan_bad_record_or_broken_chain() {
     let mut random = TestRng::deterministic_rng(RngAlgorithm::ChaCha);
     let mut below = |bound: usize| random.next_u32() as usize % bound;
     for _ in 0..200 {
-        let mut daemon = marked_daemon(&world).stderr(Stdio::null()).spawn().unwrap();
+        let mut daemon = marked(&world, "exec realmd").stderr(Stdio::null()).spawn().unwrap();
         let mut stream = None;
         while stream.is_none() {
             assert!(daemon.try_wait().unwrap().is_none(), "the daemon does not start");

@@ -28,7 +28,7 @@ fn repeating_an_operation_makes_no_second_keeper_or_record() {
 #[test]
 fn stop_ends_every_process_and_destroy_keeps_the_home_until_a_purge() {
     let world = World::new();
-    marked_daemon(&world).arg("--on-demand").outcome().ok();
+    marked(&world, START).outcome().ok();
     let mut api = with_session(&world);
     let process = spawn(&mut api, "echo kept > ~/note; setsid sleep 1000 & echo up; wait");
     output_until(&mut api, &process, "up");
@@ -47,13 +47,17 @@ fn stop_ends_every_process_and_destroy_keeps_the_home_until_a_purge() {
     api.call("session.destroy", purge);
     api.refused("audit.read", demo(), "NOT_FOUND");
     create(&mut api, &world, ID);
+    assert_eq!(run(&mut api, "cat ~/note || ! touch ~/note")["exitCode"], 1);
+    api.call("session.destroy", demo());
+    api.call("session.destroy", with(demo(), json!({"purge": true, "workspace": world.project})));
+    create(&mut api, &world, ID);
     assert_eq!(run(&mut api, "cat ~/note")["exitCode"], 1);
 }
 
 #[test]
 fn a_dead_keeper_takes_its_processes_with_it_and_shows_as_error() {
     let world = World::new();
-    marked_daemon(&world).arg("--on-demand").outcome().ok();
+    marked(&world, START).outcome().ok();
     let mut api = with_session(&world);
     api.call("events.subscribe", demo());
     let process = spawn(&mut api, "echo left > /tmp/file; echo up; sleep 1000");
@@ -71,10 +75,11 @@ fn a_dead_keeper_takes_its_processes_with_it_and_shows_as_error() {
 #[test]
 fn a_stopped_keeper_fails_its_probe_delays_no_other_and_is_torn_down() {
     let world = World::new();
-    marked_daemon(&world).arg("--on-demand").outcome().ok();
+    marked(&world, START).outcome().ok();
     let mut api = with_session(&world);
     spawn(&mut api, "sleep 1000");
     freeze(keeper_pid(&world, ID));
+    assert_eq!(api.call("process.list", json!({}))["processes"][0]["argv"][2], "sleep 1000");
     let probe = api.send("session.probe", demo());
     // The probe uses up most of this one's bound.
     let stop = api.send("session.stop", demo());
@@ -91,7 +96,7 @@ fn a_stopped_keeper_fails_its_probe_delays_no_other_and_is_torn_down() {
 #[test]
 fn a_start_up_past_its_budget_gives_error_and_leaves_no_keeper() {
     let world = World::new();
-    marked_daemon(&world).arg("--on-demand").outcome().ok();
+    marked(&world, START).outcome().ok();
     world.policy("startupBudgetMs: 1");
     let mut api = world.api();
     api.refused(
@@ -137,6 +142,8 @@ fn a_changed_mount_rebuilds_the_sandbox_only_when_nothing_runs() {
     api.call("process.write", with(busy.clone(), json!({"close": true})));
     assert_eq!(api.call("process.wait", busy)["exitCode"], 0);
     assert_eq!(read().ok(), "rows");
+    world.policy("");
+    assert_eq!(run(&mut api, "cat ../data/set")["exitCode"], 1);
 }
 
 #[test]

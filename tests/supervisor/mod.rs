@@ -21,6 +21,8 @@ use serde_json::{Value, json};
 use crate::support::{Api, PATIENCE, World, eventually};
 
 const ID: &str = "demo";
+/// The daemon's standard streams close once it serves.
+const START: &str = "realmd --on-demand &";
 
 fn demo() -> Value {
     json!({"sessionId": ID})
@@ -110,11 +112,11 @@ fn freeze(keeper: Pid) {
     });
 }
 
-/// `realmd`, with a mark that all its descendants inherit and anyone can read: a limit on file
+/// A script with a mark that all its descendants inherit and anyone can read: a limit on file
 /// locks, which the kernel does not use.
-fn marked_daemon(world: &World) -> Command {
+fn marked(world: &World, script: &str) -> Command {
     let mut command = world.command("bash");
-    command.args(["-c", &format!("ulimit -x {}; exec realmd \"$@\"", mark(world)), "-"]);
+    command.args(["-c", &format!("ulimit -x {}; {script}", mark(world))]);
     command
 }
 
@@ -122,7 +124,7 @@ fn mark(world: &World) -> String {
     world.scratch.metadata().unwrap().ino().to_string()
 }
 
-/// The command lines of the running processes that descend from a [`marked_daemon`].
+/// The command lines of the running processes that descend from a [`marked`] script.
 fn marked_processes(world: &World) -> Vec<String> {
     let mark = mark(world);
     let is_marked =

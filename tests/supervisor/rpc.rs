@@ -149,3 +149,17 @@ fn a_long_pipeline_of_quick_requests_loses_no_reply() {
     let replies = exchange(&world, (info("1") + "\n").repeat(20_000));
     assert_eq!(replies.lines().filter(|line| line.contains("\"result\"")).count(), 20_000);
 }
+
+#[test]
+fn the_manual_s_example_runs_and_it_names_every_method() {
+    let manual = include_str!("../../docs/api.md");
+    let (world, example) = (World::new(), manual.split("```").nth(1).unwrap());
+    let replies: Value = serde_json::from_str(&world.host(example.strip_prefix("sh").unwrap())).unwrap();
+    assert_eq!(replies[0]["result"]["stdout"], "hello\n");
+    for method in world.api().call("rpc.discover", json!({}))["methods"].as_array().unwrap() {
+        let (group, name) = method["name"].as_str().unwrap().split_once('.').unwrap();
+        let names_it =
+            |line: &str| line.contains(&format!("`{group}.")) && line.contains(&format!(".{name}`"));
+        assert!(manual.lines().any(names_it), "{group}.{name}");
+    }
+}

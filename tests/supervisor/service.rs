@@ -8,11 +8,10 @@ use crate::support::Run;
 #[test]
 fn many_starts_at_once_give_one_private_daemon() {
     let world = World::new();
-    let starts = [(); 8].map(|()| marked_daemon(&world).arg("--on-demand").background());
+    let starts = [(); 8].map(|()| marked(&world, START).background());
     starts.into_iter().for_each(|mut start| assert_eq!(start.finish().stderr, ""));
     let mut api = Api::connect(&world.socket);
-    let running = marked_processes(&world);
-    assert_eq!(running, ["realmd --on-demand "]);
+    assert_eq!(marked_processes(&world), ["realmd --on-demand "]);
     for path in [&world.socket, &world.scratch.join("run/realm"), &world.state] {
         assert_eq!(path.metadata().unwrap().mode() & 0o777, 0o700, "{path:?}");
     }

@@ -55,8 +55,10 @@ pub fn stop(target: &Target, format: Format) -> Result<()> {
 pub fn destroy(target: &Target, purge: bool, format: Format) -> Result<()> {
     let mut daemon = Connection::open()?;
     let session_id = target.exact(&mut daemon)?;
-    format
-        .report(&daemon.call::<method::SessionDestroy>(&DestroyParams { session_id, purge })?, state_line)?;
+    format.report(
+        &daemon.call::<method::SessionDestroy>(&DestroyParams { session_id, purge, ..Default::default() })?,
+        state_line,
+    )?;
     mention_others(target)
 }
 

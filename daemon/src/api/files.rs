@@ -7,7 +7,6 @@ use realm_proto::api::{self, Empty, Happened, PathParams, Subject, method};
 use realm_proto::bytes::split_path;
 use realm_proto::{Denial, Error, Verdict};
 use realm_sandbox::wire::Question;
-use tokio::task::JoinSet;
 
 use super::{Daemon, Table};
 use crate::approvals::Refusal;
@@ -48,10 +47,11 @@ impl Daemon {
         loop {
             let rules = sandbox.settled_rules().await?;
             sandbox.session.accepts_work()?;
-            let (session, table) = (sandbox.session.clone(), self.locks.table());
+            let (session, locks) = (sandbox.session.clone(), self.locks.clone());
             let (operation, subjects) = (operation.clone(), approved.clone());
             let outcome = blocking(move || {
-                let lock_holder = &|path: &Path| Some(locks::covering(&table, path, &session.id)?.1.clone());
+                let lock_holder =
+                    &|path: &Path| Some(locks::covering(&locks.table(), path, &session.id)?.1.clone());
                 operation(files::Access {
                     workspace: &session.workspace,
                     rules: &rules,
@@ -99,7 +99,7 @@ impl Daemon {
         if self.locks.acquire(&path, &session.id)? {
             session.note(Happened::Lock { path: text(&path) });
         }
-        self.spread_locks(&path, &session).await;
+        self.spread_locks(&path, &session).await?;
         Ok(lock(&path, &session.id))
     }
 
@@ -107,7 +107,7 @@ impl Daemon {
         let (session, path) = self.lockable(params).await?;
         if self.locks.release(&path, &session.id)? {
             session.note(Happened::Unlock { path: text(&path) });
-            self.spread_locks(&path, &session).await;
+            self.spread_locks(&path, &session).await?;
         }
         Ok(Empty {})
     }
@@ -115,35 +115,20 @@ impl Daemon {
     async fn lockable(&self, params: PathParams) -> Result<(Arc<Session>, PathBuf), Error> {
         let session = self.lifecycle.session(&params.session_id)?;
         let workspace = session.workspace.clone();
-        let path = blocking(move || {
-            let access = files::Access {
-                workspace: &workspace,
-                rules: &Default::default(),
-                lock_holder: &|_| None,
-                approved: &[],
-            };
-            files::real_path(access, &params)
-        });
-        let path = path.await.map_err(
-            |(files::Refusal::Error(error)
-             | files::Refusal::Denied(_, error)
-             | files::Refusal::Ask(_, error))| error,
-        )?;
+        let path = blocking(move || files::real_path(&workspace, &params)).await?;
         // A lock for a session that was destroyed meanwhile would never be released.
         Ok((self.lifecycle.session(&session.id)?, path))
     }
 
     /// Waits until the keepers that the path concerns have the locks as they are now.
-    async fn spread_locks(self: &Arc<Self>, path: &Path, holder: &Session) {
-        let mut arrivals = JoinSet::new();
-        for other in self.lifecycle.sessions().into_iter().filter(|other| other.id != holder.id) {
-            if let Some(sandbox) = self.lifecycle.sandbox(&other.id).filter(|one| one.can_write_near(path)) {
-                sandbox.push_locks();
-                let daemon = self.clone();
-                arrivals.spawn(async move { daemon.catch_up(&other.id).await });
-            }
-        }
-        arrivals.join_all().await;
+    async fn spread_locks(self: &Arc<Self>, path: &Path, holder: &Session) -> Result<(), Error> {
+        let others = self.lifecycle.sessions().into_iter().filter(|other| other.id != holder.id);
+        let concerned = others
+            .filter_map(|other| self.lifecycle.sandbox(&other.id))
+            .filter(|one| one.can_write_near(path));
+        let ids: Vec<_> =
+            concerned.inspect(|one| one.push_locks()).map(|one| one.session.id.clone()).collect();
+        self.catch_up_all(&ids).await
     }
 }
 

@@ -139,15 +139,21 @@ impl Daemon {
             .await;
     }
 
-    /// Has a session's events so far written down, and returns its commands. One that is not live,
-    /// or does not answer in time, has none.
-    async fn catch_up(&self, session_id: &str) -> Result<Vec<api::Process>, Error> {
+    /// Waits until a session's keeper has all that it was sent, and its events so far are written.
+    /// One that is not live or does not answer is passed over.
+    async fn catch_up(&self, session_id: &str) -> Result<(), Error> {
         check_id(session_id)?;
-        let commands = tokio::time::timeout(CATCH_UP_BOUND, async {
-            let sandbox = self.lifecycle.live(session_id).await.ok()?;
-            Some(sandbox.probe().await.ok()?.into_iter().map(|running| sandbox.describe(running)).collect())
+        let probe = async { self.lifecycle.live(session_id).await?.probe().await };
+        let _ = tokio::time::timeout(CATCH_UP_BOUND, probe).await;
+        Ok(())
+    }
+
+    async fn catch_up_all(self: &Arc<Self>, session_ids: &[String]) -> Result<(), Error> {
+        let each = session_ids.iter().cloned().map(|id| {
+            let daemon = self.clone();
+            async move { daemon.catch_up(&id).await }
         });
-        Ok(commands.await.ok().flatten().unwrap_or_default())
+        each.collect::<JoinSet<_>>().join_all().await.into_iter().collect()
     }
 
     fn list_approvals(&self, session_id: Option<&str>) -> Result<api::Approvals, Error> {

@@ -57,7 +57,7 @@ impl Daemon {
     async fn run(self: Arc<Self>, params: api::RunParams, call: Arc<Call>) -> Result<RunResult, Failure> {
         let argv = argv(params.argv, params.argv_base64)?;
         let stdin = optional("stdin", params.stdin, params.stdin_base64)?.unwrap_or_default();
-        let sandbox = self.lifecycle.live(&params.session_id).await?;
+        let (sandbox, _) = self.up_to_date(&params.session_id, &[]).await?;
         let cwd = cwd(&sandbox, None, optional("cwd", params.cwd, params.cwd_base64)?)?;
         let Plumbing { input, output, descriptors, streams } =
             Plumbing::pipes().map_err(failed("make pipes"))?;
@@ -67,15 +67,10 @@ impl Daemon {
             Err(error) if error.code == Code::NotFound => return Ok(not_found(&error)),
             started => started?,
         };
-        let exchange = async {
-            tokio::select! {
-                biased;
-                // A command need not read its input.
-                _ = async { (input.write(&stdin, true).await, std::future::pending::<()>().await) } => unreachable!(),
-                result = output.collect() => result,
-            }
-        };
-        let result = call.client.while_here(exchange).await?;
+        // A command need not read its input.
+        let mut feeding = JoinSet::new();
+        feeding.spawn(async move { input.write(&stdin, true).await });
+        let result = call.client.while_here(output.collect()).await?;
         if result.exit.timed_out {
             let cause = format!(
                 "the command ran for over {} ms and was ended",
@@ -100,7 +95,7 @@ impl Daemon {
         };
         let (sandbox, notice) = match (&params.ensure, params.session_id) {
             (Some(place), session_id) => self.ensure(session_id, place, &argv[0], &params.tool_dirs).await?,
-            (None, Some(session_id)) => (self.lifecycle.live(&session_id).await?, None),
+            (None, Some(session_id)) => self.up_to_date(&session_id, &params.tool_dirs).await?,
             (None, None) => return Err(invalid("`sessionId` is missing", "give it, or `ensure`")),
         };
         let session_id = sandbox.session.id.clone();
@@ -148,15 +143,11 @@ impl Daemon {
     }
 
     async fn list_processes(self: Arc<Self>, session_id: Option<String>) -> Result<api::Processes, Error> {
-        let busy = || self.lifecycle.sessions().into_iter().map(|session| session.id.clone()).collect();
-        let lists = session_id.map_or_else(busy, |id| vec![id]).into_iter().map(|id| {
-            let daemon = self.clone();
-            async move { daemon.catch_up(&id).await }
-        });
-        let lists = lists.collect::<JoinSet<_>>().join_all().await;
-        let mut processes = lists.into_iter().collect::<Result<Vec<_>, _>>()?.concat();
-        processes.sort_by(|a, b| (&a.session_id, a.process_id).cmp(&(&b.session_id, b.process_id)));
-        Ok(api::Processes { processes })
+        let all = || self.lifecycle.sessions().iter().map(|session| session.id.clone()).collect();
+        let ids = session_id.map_or_else(all, |id| vec![id]);
+        self.catch_up_all(&ids).await?;
+        let sandboxes = ids.iter().filter_map(|id| self.lifecycle.sandbox(id));
+        Ok(api::Processes { processes: sandboxes.flat_map(|sandbox| sandbox.processes()).collect() })
     }
 }
 

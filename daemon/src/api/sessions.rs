@@ -8,9 +8,13 @@ use realm_proto::bytes::{Raw, split_path};
 use realm_proto::{Code, Error};
 
 use super::{Daemon, Table};
-use crate::lifecycle::Plan;
+use crate::lifecycle::{Plan, Session};
+use crate::rules::InForce;
 use crate::runtime::Sandbox;
 use crate::{audit, blocking, host, workspace};
+
+/// A live sandbox, and what its next user should know about it.
+type Ready = (Arc<Sandbox>, Option<String>);
 
 pub(super) fn add_methods(table: &mut Table) {
     table.add(method::WorkspaceResolve, |it, place, _| async move { it.resolve(&place) });
@@ -66,7 +70,9 @@ impl Daemon {
 
     async fn destroy(self: Arc<Self>, params: api::DestroyParams) -> Result<Snapshot, Error> {
         let id = params.session_id;
-        let workspace = self.lifecycle.find(&id).ok().flatten().map(|session| session.workspace.clone());
+        let recorded = self.lifecycle.find(&id).ok().flatten().map(|session| session.workspace.clone());
+        let named = || workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref());
+        let workspace = recorded.or_else(|| named().ok().map(Raw::from));
         if let Some(workspace) = workspace.as_ref().filter(|_| params.purge) {
             self.check_home_is_free(workspace, &id)?;
         }
@@ -83,7 +89,7 @@ impl Daemon {
     fn check_home_is_free(&self, workspace: &Raw, id: &str) -> Result<(), Error> {
         let mut others =
             self.lifecycle.sessions().into_iter().filter(|one| one.id != id && one.workspace == *workspace);
-        others.find(|other| self.lifecycle.sandbox(&other.id).is_some()).map_or(Ok(()), |other| {
+        others.find(|other| other.state() != State::Unbound).map_or(Ok(()), |other| {
             let cause = format!("session {} is using the same private home", other.id);
             Err(Error::new(Code::PolicyDenied, cause, format!("run `realmctl stop -s {}` first", other.id)))
         })
@@ -107,14 +113,14 @@ impl Daemon {
         })
     }
 
-    /// The live sandbox in which `program` should run, and what its user should know about it.
+    /// Makes, starts or reuses the session in which `program` should run.
     pub(super) async fn ensure(
         &self,
         session_id: Option<String>,
         place: &Whereabouts,
         program: &Raw,
         tool_dirs: &[String],
-    ) -> Result<(Arc<Sandbox>, Option<String>), Error> {
+    ) -> Result<Ready, Error> {
         let named = session_id.as_deref().map(|id| self.lifecycle.find(id)).transpose()?.flatten();
         let workspace = match &named {
             Some(session) if place.workspace.is_none() && place.workspace_base64.is_none() => {
@@ -134,16 +140,40 @@ impl Daemon {
 
         let plan = Plan { session_id, workspace, profile, tool_dirs: tool_dirs.to_vec() };
         let sandbox = self.lifecycle.ensure(&plan).await?;
-        if sandbox.suits(&rules, tool_dirs) {
+        self.renew(sandbox, &rules, tool_dirs).await
+    }
+
+    /// The same for a session that must be live already.
+    pub(super) async fn up_to_date(&self, id: &str, tool_dirs: &[String]) -> Result<Ready, Error> {
+        let sandbox = self.lifecycle.live(id).await?;
+        let rules = sandbox.settled_rules().await?;
+        self.renew(sandbox, &rules, tool_dirs).await
+    }
+
+    /// Mounts and limits are fixed, so a sandbox that has the wrong ones is replaced if it is unused.
+    async fn renew(
+        &self,
+        sandbox: Arc<Sandbox>,
+        rules: &InForce,
+        tool_dirs: &[String],
+    ) -> Result<Ready, Error> {
+        let Session { id, workspace, profile, .. } = &*sandbox.session;
+        if sandbox.suits(rules, tool_dirs) {
             return Ok((sandbox, None));
         }
-        if self.lifecycle.retire(&plan.session_id, "its mounts or limits have changed") {
+        if self.lifecycle.retire(id, "its mounts or limits have changed") {
+            let tool_dirs = if tool_dirs.is_empty() { sandbox.tool_dirs() } else { tool_dirs.to_vec() };
+            let plan = Plan {
+                session_id: id.clone(),
+                workspace: workspace.clone(),
+                profile: profile.clone(),
+                tool_dirs,
+            };
             return Ok((self.lifecycle.ensure(&plan).await?, None));
         }
         let notice = format!(
-            "session {} keeps its mounts and limits while commands run in it; your PATH or policy now asks for \
-             others, which apply once they have ended",
-            plan.session_id
+            "session {id} keeps its mounts and limits while commands run in it; your PATH or policy now \
+             asks for others, which apply once those have ended"
         );
         Ok((sandbox, Some(notice)))
     }

@@ -89,8 +89,8 @@ pub fn list(access: Access<'_>, params: &PathParams) -> Result<Entries, Refusal>
 }
 
 /// Where a path in the workspace leads on the host, whether or not anything is there.
-pub fn real_path(access: Access<'_>, params: &PathParams) -> Result<PathBuf, Refusal> {
-    Ok(Place::of(access.workspace, params)?.on_host())
+pub fn real_path(workspace: &Path, params: &PathParams) -> Result<PathBuf, Error> {
+    Ok(Place::of(workspace, params)?.on_host())
 }
 
 fn entry_kind(kind: FileType) -> EntryKind {

@@ -57,6 +57,7 @@ pub struct Commands {
 }
 
 struct Command {
+    listed: Process,
     exit: Arc<SetOnce<Exit>>,
     /// There while the daemon streams the command to a client.
     input: Option<Arc<Input>>,
@@ -94,11 +95,13 @@ impl Sandbox {
         let openings = self.open_network(&memo)?;
         let (process, cwd) = (self.session.next_process_id(), launch.cwd.to_string_lossy().into_owned());
         self.session.note_first(Happened::Command { process_id: process, argv: memo.argv.clone(), cwd })?;
-        self.track(process, work, openings);
+        let (terminal, attached) = (launch.terminal.is_some(), !launch.descriptors.is_empty());
+        let running = Running { process, terminal, attached, memo: serde_json::json!(memo) };
+        self.track(&running, memo, work, openings);
 
         let mut variables = setup.variables.clone();
-        variables.overlay(&rules.policy.variables);
         variables.overlay(&self.egress.variables());
+        variables.overlay(&rules.policy.variables);
         let program = launch.argv[0].clone();
         let command = wire::Command {
             process,
@@ -109,9 +112,9 @@ impl Sandbox {
             variables,
             terminal: launch.terminal,
             streams: launch.streams,
-            detached: launch.descriptors.is_empty(),
+            detached: !attached,
             timeout_ms: launch.timeout_ms,
-            memo: serde_json::json!(memo),
+            memo: running.memo,
         };
         let (exit_code, error) =
             match self.channel.call_bounded(Request::Spawn(Box::new(command)), launch.descriptors).await {
@@ -155,21 +158,44 @@ impl Sandbox {
         descriptors.pop().ok_or_else(|| self.channel.closed())
     }
 
-    fn track(&self, process: u64, work: Work, openings: Openings) {
-        let command = Command { exit: Arc::default(), input: None, _work: work, _openings: openings };
-        self.commands.lock().unwrap().running.insert(process, command);
+    fn track(&self, running: &Running, Memo { argv, started_at, .. }: Memo, work: Work, openings: Openings) {
+        let Running { process: process_id, terminal, attached, .. } = *running;
+        let listed =
+            Process { session_id: self.session.id.clone(), process_id, argv, started_at, terminal, attached };
+        let command = Command { listed, exit: Arc::default(), input: None, _work: work, _openings: openings };
+        self.commands.lock().unwrap().running.insert(process_id, command);
     }
 
-    pub(super) fn adopt_command(self: &Arc<Self>, Running { process, memo, .. }: Running) {
-        self.session.reserve_process_id(process);
+    /// Its reply follows every event so far, so those are in the audit log when it returns.
+    pub async fn probe(self: &Arc<Self>) -> Result<(), Error> {
+        let (Reply::Healthy { commands }, _) = self.channel.call(Request::Probe, Vec::new()).await? else {
+            return Err(self.channel.closed());
+        };
+        commands.into_iter().for_each(|running| self.learn(running));
+        Ok(())
+    }
+
+    /// Takes in what the keeper says of a command, which an earlier daemon may have started.
+    fn learn(self: &Arc<Self>, running: Running) {
+        let mut commands = self.commands.lock().unwrap();
+        if let Some(known) = commands.running.get_mut(&running.process) {
+            return known.listed.attached = running.attached;
+        }
         // Its exit may have come in right behind the list that it is on.
-        if self.commands.lock().unwrap().exit(process).is_some() || !self.channel.is_open() {
+        if commands.exit(running.process).is_some() || !self.channel.is_open() {
             return;
         }
-        let openings = self.open_network(&serde_json::from_value(memo).unwrap_or_default());
+        drop(commands);
+        self.session.reserve_process_id(running.process);
+        let memo = Memo::deserialize(&running.memo).unwrap_or_default();
         let openings =
-            openings.inspect_err(|error| tracing::warn!(session = self.session.id, process, %error));
-        self.track(process, self.session.activity.work(), openings.unwrap_or_default());
+            self.open_network(&memo).inspect_err(|error| tracing::warn!(session = self.session.id, %error));
+        self.track(&running, memo, self.session.activity.work(), openings.unwrap_or_default());
+    }
+
+    /// The running commands, oldest first. `attached` is as of the last probe.
+    pub fn processes(&self) -> Vec<Process> {
+        self.commands.lock().unwrap().running.values().map(|command| command.listed.clone()).collect()
     }
 
     pub(super) fn finish(&self, process: u64, exit: Exit) {
@@ -215,16 +241,12 @@ impl Sandbox {
         size: Option<Size>,
         link: OwnedFd,
     ) -> Result<u64, Error> {
-        let (Reply::Healthy { commands }, _) = self.channel.call_bounded(Request::Probe, Vec::new()).await?
-        else {
-            return Err(self.channel.closed());
-        };
-        let candidates =
-            commands.iter().filter(|one| one.terminal && process.is_none_or(|id| id == one.process));
-        let process = candidates.map(|one| one.process).max().ok_or_else(|| {
-            let cause = format!("session {} has no such command on a terminal", self.session.id);
-            Error::new(Code::NotFound, cause, "`realmctl ps` lists the commands")
-        })?;
+        let is_wanted = |one: &Process| one.terminal && process.is_none_or(|id| id == one.process_id);
+        let process =
+            self.processes().into_iter().rfind(is_wanted).map(|one| one.process_id).ok_or_else(|| {
+                let cause = format!("session {} has no such command on a terminal", self.session.id);
+                Error::new(Code::NotFound, cause, "`realmctl ps` lists the commands")
+            })?;
         self.channel.call_bounded(Request::Attach { process, size }, vec![link]).await?;
         self.set_input(process, None);
         Ok(process)
@@ -252,17 +274,5 @@ impl Sandbox {
     fn no_command(&self, process: u64) -> Error {
         let cause = format!("command {process} is not running in session {}", self.session.id);
         Error::new(Code::NotFound, cause, "`realmctl ps` lists those that are")
-    }
-
-    pub fn describe(&self, Running { process, terminal, attached, memo }: Running) -> Process {
-        let Memo { argv, started_at, .. } = serde_json::from_value(memo).unwrap_or_default();
-        Process {
-            session_id: self.session.id.clone(),
-            process_id: process,
-            argv,
-            started_at,
-            terminal,
-            attached,
-        }
     }
 }

@@ -104,12 +104,17 @@ impl Runtime for Keepers {
     }
 
     async fn probe(&self, sandbox: &Arc<Sandbox>) -> Result<(), Error> {
-        sandbox.probe().await.map(drop)
+        sandbox.probe().await
     }
 
     async fn stop(&self, sandbox: &Arc<Sandbox>) -> Result<(), Error> {
-        let stopped = tokio::time::timeout(STOP_GRACE, sandbox.channel.call(Request::Stop, Vec::new())).await;
-        stopped.unwrap_or_else(|elapsed| Err(failed("wait for the keeper")(elapsed.into()))).map(drop)
+        let stopped = tokio::time::timeout(STOP_GRACE, async {
+            sandbox.channel.call(Request::Stop, Vec::new()).await?;
+            // It still has each command's exit to pass on to its link.
+            sandbox.process.exited().await;
+            Ok(())
+        });
+        stopped.await.unwrap_or_else(|elapsed| Err(failed("wait for the keeper")(elapsed.into())))
     }
 
     async fn destroy(&self, sandbox: &Arc<Sandbox>) -> Result<(), Error> {
@@ -117,7 +122,7 @@ impl Runtime for Keepers {
         sandbox.wound_up().await;
         // One that came late for its start-up has none, and the name may be its successor's by now.
         if sandbox.has_scratch() {
-            scratch::discard(&self.dirs.state.join("tmp").join(&sandbox.session.id));
+            scratch::discard(&self.dirs, &sandbox.session.id);
         }
         Ok(())
     }

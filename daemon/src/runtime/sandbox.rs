@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use realm_proto::api::Happened;
+use realm_proto::api::{Happened, State};
 use realm_proto::framing::Inbox;
 use realm_proto::{Dirs, Error};
-use realm_sandbox::wire::{self, ForeignLock, FromKeeper, Reply, Request, Running};
+use realm_sandbox::wire::{self, ForeignLock, FromKeeper, Reply, Request};
 use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
@@ -97,6 +97,12 @@ impl Sandbox {
         self.memo.get().map(|memo| &memo.setup)
     }
 
+    /// The `PATH` that it started with.
+    pub fn tool_dirs(&self) -> Vec<String> {
+        let path = self.setup().map(|setup| setup.path(&[])).unwrap_or_default();
+        path.iter().map(|folder| folder.to_string_lossy().into_owned()).collect()
+    }
+
     /// The last good rules.
     pub fn rules(&self) -> Option<Arc<InForce>> {
         self.applied.lock().unwrap().rules.clone()
@@ -154,10 +160,7 @@ impl Sandbox {
         self.follow();
         let _ = self.refresh();
         self.applied.lock().unwrap().notices.clear();
-        for running in self.probe().await? {
-            self.adopt_command(running);
-        }
-        Ok(())
+        self.probe().await
     }
 
     async fn greet(self: &Arc<Self>) -> Result<(), Error> {
@@ -166,14 +169,6 @@ impl Sandbox {
         self.is_heard.store(true, Ordering::Relaxed);
         tokio::spawn(self.clone().listen(inbox));
         Ok(())
-    }
-
-    /// Its reply follows every event so far, so those are in the audit log when it returns.
-    pub async fn probe(&self) -> Result<Vec<Running>, Error> {
-        match self.channel.call(Request::Probe, Vec::new()).await? {
-            (Reply::Healthy { commands }, _) => Ok(commands),
-            _ => Err(self.channel.closed()),
-        }
     }
 
     async fn listen(self: Arc<Self>, mut inbox: Inbox) {
@@ -262,7 +257,7 @@ impl Sandbox {
                 self.channel.tell(Request::SetRules(self.take_up(setup, &rules)));
                 let refusal = workspace::admit(&self.dirs, &rules.policy, &self.session.workspace).err();
                 self.applied.lock().unwrap().refusal = refusal;
-                if before.is_some() || self.session.state() == realm_proto::api::State::Degraded {
+                if before.is_some() || self.session.state() == State::Degraded {
                     let contract =
                         rules.contract_path.as_ref().map(|path| path.to_string_lossy().into_owned());
                     self.session.note(Happened::Rules { contract });

@@ -1,10 +1,10 @@
 //! Becomes the one daemon of a state directory, and binds the control socket.
 
 use std::fs::{self, File, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::UnixListener;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use realm_proto::bytes::Raw;
@@ -24,8 +24,8 @@ pub struct Claim {
     /// Its lock ends with this process, and no child inherits it.
     _lock: File,
     listener: UnixListener,
-    /// None if the socket is systemd's.
-    bound: Option<PathBuf>,
+    /// The socket's path and inode, unless it is systemd's.
+    bound: Option<(PathBuf, u64)>,
 }
 
 /// What the lock file says, once its holder listens.
@@ -70,12 +70,13 @@ impl Claim {
             }
             std::thread::sleep(Duration::from_millis(2));
         }
-        let bound = activated.is_none().then(|| dirs.socket());
+        let own_path = activated.is_none().then(|| dirs.socket());
         let listener = activated.map_or_else(|| bind(dirs), Ok);
         let listener = listener.map_err(failed(format_args!("listen on {:?}", dirs.socket())))?;
         let holder = Holder { pid: rustix::process::getpid().as_raw_pid(), socket: dirs.socket().into() };
         // On a full disk the daemon must still start, if only to stop sessions.
         let _ = lock.set_len(0).and_then(|()| lock.write_all(&realm_proto::channel::encode(&holder)));
+        let bound = own_path.and_then(|path| inode(&path).map(|inode| (path, inode)));
         Ok(Some(Self { _lock: lock, listener, bound }))
     }
 
@@ -86,14 +87,19 @@ impl Claim {
 
     /// From here on a client starts the next daemon, which waits for the lock.
     pub fn withdraw(&self) {
-        if let Some(path) = &self.bound {
+        // The name may belong to systemd's socket by now.
+        if let Some((path, _)) = self.bound.as_ref().filter(|(path, own)| inode(path) == Some(*own)) {
             let _ = fs::remove_file(path);
         }
     }
 }
 
+fn inode(path: &Path) -> Option<u64> {
+    Some(path.metadata().ok()?.ino())
+}
+
 /// The daemon that has the lock, unless it is still starting.
-fn holder(lock: &File, path: &std::path::Path) -> Option<(Pid, Holder)> {
+fn holder(lock: &File, path: &Path) -> Option<(Pid, Holder)> {
     let pid = fcntl_getlk(lock, &FlockType::WriteLock.into()).ok()??.pid?;
     let holder: Holder = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
     (holder.pid == pid.as_raw_pid()).then_some((pid, holder))
@@ -102,9 +108,9 @@ fn holder(lock: &File, path: &std::path::Path) -> Option<(Pid, Holder)> {
 /// Ends a daemon that no client can reach: a logout has removed its socket, or systemd has bound
 /// over it. Its sessions keep running, and this daemon adopts them.
 fn displace(pid: Pid, holder: &Holder, dirs: &Dirs, activated: bool) -> Result<(), Error> {
-    if activated
-        || socket::connect(&holder.socket).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
-    {
+    let is_gone =
+        |error: io::Error| matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused);
+    if activated || socket::connect(&holder.socket).is_err_and(is_gone) {
         let _ = kill_process(pid, Signal::TERM);
     } else if *holder.socket != dirs.socket() {
         return Err(Error::new(

@@ -6,7 +6,7 @@ mod logging;
 
 use std::fs::{self, File};
 use std::io;
-use std::path::Path;
+use std::os::fd::AsRawFd;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -73,7 +73,7 @@ async fn run(mode: Mode, dirs: Arc<Dirs>, claim: &Claim) -> Result<(), Error> {
 }
 
 /// A daemon must not hold its starter's directory, terminal or pipes open, nor pass them to keepers.
-fn leave_parent(mode: Mode, keep: Option<&impl std::os::fd::AsRawFd>) -> io::Result<()> {
+fn leave_parent(mode: Mode, keep: Option<&impl AsRawFd>) -> io::Result<()> {
     std::env::set_current_dir("/")?;
     if mode == Mode::OnDemand {
         // It fails for a group leader, which has been detached by whoever made it one.
@@ -105,7 +105,7 @@ fn announce_readiness(mode: Mode) -> io::Result<()> {
     if mode == Mode::Foreground {
         return sd_notify::notify(&[NotifyState::Ready]);
     }
-    let null = File::options().read(true).write(true).open(Path::new("/dev/null"))?;
+    let null = File::options().read(true).write(true).open("/dev/null")?;
     rustix::stdio::dup2_stdin(&null)?;
     rustix::stdio::dup2_stdout(&null)?;
     Ok(rustix::stdio::dup2_stderr(&null)?)

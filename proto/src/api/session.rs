@@ -38,6 +38,9 @@ params! {
         /// Also deletes the audit log and the private home.
         #[serde(default)]
         pub purge: bool,
+        /// Whose home to purge if the session's record has gone already.
+        pub workspace: Option<String>,
+        pub workspace_base64: Option<String>,
     }
 
     pub struct HostParams {
