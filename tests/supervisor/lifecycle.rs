@@ -114,6 +114,7 @@ fn a_start_up_past_its_budget_gives_error_and_leaves_no_keeper() {
 #[test]
 fn a_session_stops_once_idle_and_the_next_run_starts_it_again() {
     let world = World::new();
+    world.policy("");
     let mut api = with_session(&world);
     api.call("events.subscribe", demo());
     let mut editor = world.api();
@@ -154,4 +155,15 @@ fn nothing_of_an_environment_is_stored_or_reaches_a_keeper() {
         world.script("env; cat /proc/[0-9]*/environ; true").env("SECRET", CANARY).env("PATH", path).outcome();
     assert!(inside.ok().contains("REALM_SESSION") && !inside.stdout.contains(CANARY));
     assert_eq!(world.host(&format!("grep -rlsD skip {CANARY} {:?} || true", world.state)), "");
+}
+
+#[test]
+fn a_workspace_that_was_cloned_afresh_gets_a_new_sandbox() {
+    let world = World::new();
+    world.host("echo old > file");
+    assert_eq!(world.inside("cat file").ok(), "old");
+    world.host("cd ..; mv project moved; mkdir project; echo new > project/file");
+    assert_eq!(world.inside("cat file").ok(), "new");
+    world.host("cd ..; rm -r project; mkdir project; echo newer > project/file");
+    assert_eq!(world.inside("cat file").ok(), "newer");
 }

@@ -116,3 +116,16 @@ fn a_workspace_that_the_policy_stops_admitting_runs_nothing_new() {
     world.policy("");
     assert_eq!(run(&mut api, "true")["exitCode"], 0);
 }
+
+#[test]
+fn moving_the_workspace_away_does_not_lift_its_contract() {
+    let world = World::new();
+    world.contract("{glob: file, read: deny}");
+    let (mut api, reader) = watched(&world);
+    world.host("cd ..; mv project moved; mkdir project");
+    assert!(transition_to(&mut api, "degraded")["reason"].as_str().unwrap().contains("moved"));
+    api.refused("process.run", script(ID, "true"), "REALM_NOT_ACTIVE");
+    assert_eq!(next_read(&mut api, &reader), "denied\n");
+    world.host("cd ..; rmdir project; mv moved project");
+    assert_eq!(run(&mut api, "cat file")["stderr"], "cat: file: Permission denied\n");
+}

@@ -112,11 +112,11 @@ fn freeze(keeper: Pid) {
     });
 }
 
-/// A script with a mark that all its descendants inherit and anyone can read: a limit on file
-/// locks, which the kernel does not use.
+/// A script with a mark that all its descendants inherit and anyone can read: a limit on
+/// real-time scheduling, which none of them uses.
 fn marked(world: &World, script: &str) -> Command {
     let mut command = world.command("bash");
-    command.args(["-c", &format!("ulimit -x {}; {script}", mark(world))]);
+    command.args(["-c", &format!("ulimit -R {}; {script}", mark(world))]);
     command
 }
 
@@ -127,8 +127,9 @@ fn mark(world: &World) -> String {
 /// The command lines of the running processes that descend from a [`marked`] script.
 fn marked_processes(world: &World) -> Vec<String> {
     let mark = mark(world);
-    let is_marked =
-        |line: &str| line.starts_with("Max file locks") && line.split_whitespace().nth(3) == Some(&mark);
+    let is_marked = |line: &str| {
+        line.starts_with("Max realtime timeout") && line.split_whitespace().nth(3) == Some(&mark)
+    };
     let processes = fs::read_dir("/proc").unwrap().flatten().map(|entry| entry.path());
     let marked = processes
         .filter(|path| fs::read_to_string(path.join("limits")).is_ok_and(|text| text.lines().any(is_marked)));

@@ -183,3 +183,25 @@ fn secrets_in_arguments_reach_neither_the_list_nor_the_events() {
         assert!(shown.contains("API_TOKEN") && !shown.contains("hunter2"), "{shown}");
     }
 }
+
+#[test]
+fn extreme_values_do_not_cost_the_session() {
+    let world = World::new();
+    let mut api = with_session(&world);
+    for more in [
+        json!({"timeoutMs": u64::MAX}),
+        json!({"timeoutMs": 0}),
+        json!({"terminal": {"rows": 0, "columns": 0}}),
+        json!({"terminal": {"rows": 1, "columns": 1}}),
+        json!({"terminal": {"rows": 65535, "columns": 65535}}),
+        json!({"display": {"term": "a\0b=c", "lang": "x".repeat(1 << 20)}}),
+        json!({"toolDirs": ["", "relative", "/a\0b", "/a:/b", "/usr/bin"]}),
+        json!({"argv": ["echo", "x".repeat(1 << 20)]}),
+    ] {
+        let id = api.send("process.spawn", with(script(ID, "echo 日本"), more));
+        if let Ok(process) = api.reply(id) {
+            notified(&mut api, "process.exit", &process);
+        }
+        assert_eq!(api.call("session.probe", demo())["state"], "active");
+    }
+}

@@ -146,7 +146,8 @@ impl Daemon {
     /// The same for a session that must be live already.
     pub(super) async fn up_to_date(&self, id: &str, tool_dirs: &[String]) -> Result<Ready, Error> {
         let sandbox = self.lifecycle.live(id).await?;
-        let rules = sandbox.settled_rules().await?;
+        let shared = self.lifecycle.runtime.rules(&sandbox.session.workspace);
+        let rules = shared.source.settled().await.inspect_err(|_| self.refresh(id))?;
         self.renew(sandbox, &rules, tool_dirs).await
     }
 

@@ -75,7 +75,7 @@ impl Grants {
 }
 
 fn unusable(path: &Path, error: &io::Error) -> Error {
-    tracing::warn!(?path, %error, "cannot use the kept answers");
     let cause = format!("the kept answers in {path:?} cannot be used: {error}");
+    tracing::warn!("{cause}");
     Error::new(Code::RuntimeUnavailable, cause, "mend or remove that, or answer for this session only")
 }

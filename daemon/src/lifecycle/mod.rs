@@ -32,6 +32,7 @@ use self::session::{is_live, not_active};
 use crate::events::Events;
 use crate::locks::Locks;
 use crate::server::ClientId;
+use crate::service::warn;
 
 /// How long `stop` and `destroy` wait for a teardown.
 pub const STOP_BOUND: Duration = Duration::from_millis(5000);
@@ -202,7 +203,7 @@ impl<R: Runtime> Lifecycle<R> {
             self.runtime.probe(&sandbox).await
         };
         if let Err(error) = bounded(PROBE_BOUND, probe).await {
-            tracing::warn!(session = id, %error, "probe failed");
+            warn(id, "probe failed", &error);
             slot.fail(&sandbox, "probe failed".into());
         }
         Ok(slot.session.snapshot())

@@ -12,6 +12,7 @@ use super::record::Record;
 use super::{Lifecycle, Runtime, Session, Slot, Table, bounded, check_id};
 use crate::events::Events;
 use crate::locks::Locks;
+use crate::service::warn;
 use crate::store::Store;
 
 /// Generous, since giving up on a sandbox that is only slow cuts its commands off from the network.
@@ -34,7 +35,7 @@ impl<R: Runtime> Lifecycle<R> {
             match load(&store, &id) {
                 Ok(record) => lifecycle.recover(record),
                 Err(damage) => {
-                    tracing::warn!(%damage);
+                    warn(&id, "left alone", &damage);
                     lifecycle.table.lock().unwrap().damaged.insert(id, damage);
                 }
             }

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use realm_proto::api::{Event, Happened, SessionSummary, Snapshot, State};
 use realm_proto::bytes::Raw;
-use realm_proto::{Code, Dirs, Error};
+use realm_proto::{Code, Dirs, Error, printable};
 
 use super::activity::Activity;
 use super::journal::Journal;
 use super::record::Record;
 use crate::events::{Events, now};
+use crate::service::warn;
 use crate::store::Store;
 
 /// Process ids are reserved this many at a time, so that a command seldom costs a record write.
@@ -91,7 +92,8 @@ impl Session {
         inner.record = record;
         inner.rules_fault.take_if(|_| to == State::Stopping || to == State::Error);
         drop(inner);
-        tracing::info!(session = self.id, %from, %to, reason, "transition");
+        let why = reason.as_deref().map(|reason| format!(" ({})", printable(reason))).unwrap_or_default();
+        tracing::info!("session {} went from {from} to {to}{why}", self.id);
         self.note(Happened::Transition { from, to, reason });
         Ok(())
     }
@@ -104,7 +106,7 @@ impl Session {
     fn save(&self, record: &Record) -> Result<(), Error> {
         let store = Store(self.dirs.sessions());
         store.save(&self.id, record).map_err(|error| {
-            tracing::warn!(session = self.id, %error, "cannot write the record");
+            warn(&self.id, "cannot write the record", &error);
             let cause = format!("cannot write {:?}: {error}", store.path(&self.id));
             Error::new(Code::RuntimeUnavailable, cause, "free some space, or see `realmctl doctor`")
         })

@@ -9,6 +9,7 @@ use realm_proto::{Code, Error};
 use super::record::Record;
 use super::{CALL_BOUND, Job, Lifecycle, Plan, Runtime, STOP_BOUND, Session, Slot};
 use super::{bounded, no_session, not_active};
+use crate::service::warn;
 
 impl<R: Runtime> Lifecycle<R> {
     pub async fn create(self: &Arc<Self>, plan: Plan) -> Result<Snapshot, Error> {
@@ -137,7 +138,7 @@ impl<R: Runtime> Lifecycle<R> {
             return Ok(sandbox);
         }
         if let Err(error) = bounded(CALL_BOUND, self.runtime.destroy(&sandbox)).await {
-            tracing::warn!(session = slot.session.id, %error, "cannot destroy a late sandbox");
+            warn(&slot.session.id, "cannot destroy a late sandbox", &error);
         }
         Err(cancelled(&slot.session))
     }

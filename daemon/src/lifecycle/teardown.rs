@@ -8,6 +8,7 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout_at};
 
 use super::{CALL_BOUND, Job, Lifecycle, Runtime, STOP_BOUND, Session, Slot, absent, bounded, check_id};
+use crate::service::warn;
 use crate::store::Store;
 
 impl<R: Runtime> Lifecycle<R> {
@@ -93,7 +94,7 @@ impl<R: Runtime> Lifecycle<R> {
     async fn tear_down(self: Arc<Self>, slot: Arc<Slot<R>>) -> Result<(), Error> {
         if let Some(sandbox) = slot.sandbox() {
             if let Err(error) = bounded(CALL_BOUND, self.runtime.stop(&sandbox)).await {
-                tracing::warn!(session = slot.session.id, %error, "the sandbox did not stop by itself");
+                warn(&slot.session.id, "the sandbox did not stop by itself", &error);
             }
             self.dispose(&slot, &sandbox).await?;
         }

@@ -12,6 +12,7 @@ use realm_proto::{Code, Error, PROTOCOL};
 use realm_sandbox::wire::{Answer, FromKeeper, Reply, Request, ToKeeper};
 use tokio::sync::oneshot;
 
+use crate::service::warn;
 use crate::socket::Socket;
 
 /// For requests that no operation's own bound covers.
@@ -64,7 +65,7 @@ impl Channel {
                 Ok(Some(event)) => return Some(event),
                 end => {
                     if let Err(error) = end {
-                        tracing::warn!(session = self.session_id, %error, "cannot read from the keeper");
+                        warn(&self.session_id, "cannot read from the keeper", &error);
                     }
                     *self.calls.lock().unwrap() = Calls::default();
                     return None;
@@ -76,7 +77,7 @@ impl Channel {
     fn deliver(&self, id: u64, result: Result<Reply, Error>, descriptors: Vec<OwnedFd>) {
         match (self.calls.lock().unwrap().waiting.remove(&id), result) {
             (Some(caller), result) => _ = caller.send(result.map(|reply| (reply, descriptors))),
-            (None, Err(error)) => tracing::warn!(session = self.session_id, %error, "the keeper refused"),
+            (None, Err(error)) => warn(&self.session_id, "the keeper refused", &error),
             (None, Ok(_)) => {}
         }
     }

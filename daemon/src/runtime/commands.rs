@@ -18,6 +18,7 @@ use super::Sandbox;
 use crate::events::now;
 use crate::lifecycle::Work;
 use crate::processes::{Input, lost};
+use crate::service::warn;
 use crate::{audit, egress};
 
 /// How many exits are kept for a `process.wait` that comes late.
@@ -188,8 +189,9 @@ impl Sandbox {
         drop(commands);
         self.session.reserve_process_id(running.process);
         let memo = Memo::deserialize(&running.memo).unwrap_or_default();
-        let openings =
-            self.open_network(&memo).inspect_err(|error| tracing::warn!(session = self.session.id, %error));
+        let openings = self
+            .open_network(&memo)
+            .inspect_err(|error| warn(&self.session.id, "cannot reopen a command's network", error));
         self.track(&running, memo, self.session.activity.work(), openings.unwrap_or_default());
     }
 

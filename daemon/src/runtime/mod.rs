@@ -2,6 +2,7 @@
 
 mod channel;
 mod commands;
+mod memo;
 mod process;
 mod questions;
 mod sandbox;
@@ -18,12 +19,11 @@ use realm_proto::{Dirs, Error};
 use realm_sandbox::wire::Request;
 
 pub use self::commands::Launch;
+use self::memo::Memo;
 use self::process::{Connected, KeeperProcess};
-use self::sandbox::Memo;
 pub use self::sandbox::Sandbox;
 use self::workspaces::{SharedRules, Workspaces};
 use crate::approvals::Approvals;
-use crate::host::Setup;
 use crate::lifecycle::{Plan, Runtime, Session};
 use crate::locks::Locks;
 use crate::service::{failed, no_scope};
@@ -70,7 +70,7 @@ impl Keepers {
 }
 
 fn discard((process, _): Connected) {
-    tracing::warn!(pid = %process.pid, "ending a keeper that has no session");
+    tracing::warn!("ending keeper {}, which has no session", process.pid);
     tokio::spawn(async move { process.kill().await });
 }
 
@@ -88,11 +88,7 @@ impl Runtime for Keepers {
         let shared = self.rules(&plan.workspace);
         let (dirs, rules) = (self.dirs.clone(), shared.source.settled().await?);
         let limits = rules.policy.limits.clone();
-        let setup = blocking(move || {
-            let Plan { session_id, workspace, profile, tool_dirs } = &plan;
-            Setup::prepare(&dirs, &rules, session_id, workspace, profile.as_deref(), tool_dirs)
-        });
-        let memo = Memo { setup: setup.await?, limits: limits.properties() };
+        let memo = blocking(move || Memo::prepare(&dirs, &rules, &plan)).await?;
         let keeper = KeeperProcess::launch(&self.dirs, &session.id, &limits).map_err(|error| {
             if memo.limits.is_empty() { failed("start a keeper")(error) } else { no_scope(error) }
         })?;

@@ -9,12 +9,12 @@ use realm_proto::api::{Happened, State};
 use realm_proto::framing::Inbox;
 use realm_proto::{Dirs, Error};
 use realm_sandbox::wire::{self, ForeignLock, FromKeeper, Reply, Request};
-use serde::{Deserialize, Serialize};
 use tokio::sync::SetOnce;
 
 use super::Keepers;
 use super::channel::Channel;
 use super::commands::Commands;
+use super::memo::Memo;
 use super::process::{Connected, KeeperProcess};
 use super::questions::Tasks;
 use super::workspaces::SharedRules;
@@ -26,14 +26,6 @@ use crate::rules::InForce;
 use crate::service::{self, no_scope};
 use crate::socket::Socket;
 use crate::{egress, workspace};
-
-/// How the sandbox was made. The keeper holds it for whichever daemon adopts it.
-#[derive(Serialize, Deserialize)]
-pub struct Memo {
-    pub setup: Setup,
-    /// As properties of its systemd scope.
-    pub limits: Vec<String>,
-}
 
 pub struct Sandbox {
     pub session: Arc<Session>,
@@ -110,10 +102,7 @@ impl Sandbox {
 
     /// Whether a sandbox made now would be no different.
     pub fn suits(&self, rules: &InForce, tool_dirs: &[String]) -> bool {
-        let suits = |memo: &Memo| {
-            memo.limits == rules.policy.limits.properties() && memo.setup.covers(&rules.policy, tool_dirs)
-        };
-        self.memo.get().is_some_and(suits)
+        self.memo.get().is_some_and(|memo| memo.suits(&rules.policy, tool_dirs))
     }
 
     pub(super) fn has_scratch(&self) -> bool {
@@ -248,13 +237,13 @@ impl Sandbox {
     }
 
     fn apply(&self, rules: Result<Arc<InForce>, Error>) -> Result<Arc<InForce>, Error> {
-        let Some(setup) = self.setup().filter(|_| self.channel.is_open()) else {
+        let Some(memo) = self.memo.get().filter(|_| self.channel.is_open()) else {
             return Err(self.channel.closed());
         };
-        let rules = rules.and_then(|rules| {
+        let rules = memo.check_workspace().and(rules).and_then(|rules| {
             let before = self.rules();
             if before.as_ref().is_none_or(|before| !Arc::ptr_eq(before, &rules)) {
-                self.channel.tell(Request::SetRules(self.take_up(setup, &rules)));
+                self.channel.tell(Request::SetRules(self.take_up(&memo.setup, &rules)));
                 let refusal = workspace::admit(&self.dirs, &rules.policy, &self.session.workspace).err();
                 self.applied.lock().unwrap().refusal = refusal;
                 if before.is_some() || self.session.state() == State::Degraded {

@@ -52,7 +52,7 @@ impl Server {
                 }
                 Ok(None) => tracing::warn!("refused a connection from another user"),
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    tracing::warn!("cannot accept a connection: {error}");
                     // The listener stays readable while descriptors are short.
                     tokio::time::sleep(Duration::from_millis(100)).await;
                 }

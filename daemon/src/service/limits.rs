@@ -27,8 +27,10 @@ pub struct Limits {
 impl Limits {
     /// As properties of a systemd unit. Empty if nothing is limited.
     pub fn properties(&self) -> Vec<String> {
-        let memory =
-            self.memory.map(|Memory(bytes)| [format!("MemoryMax={bytes}"), "MemorySwapMax=0".into()]);
+        // By default systemd would end the whole session with the one process that the kernel kills.
+        let memory = self.memory.map(|Memory(bytes)| {
+            [format!("MemoryMax={bytes}"), "MemorySwapMax=0".into(), "OOMPolicy=continue".into()]
+        });
         let processes = self.processes.map(|Processes(count)| format!("TasksMax={count}"));
         let cpu = self.cpu.map(|Cpu(percent)| format!("CPUQuota={percent}%"));
         memory.into_iter().flatten().chain(processes).chain(cpu).collect()

@@ -1,11 +1,11 @@
 //! Where the daemon's own log goes: the journal, stderr, or a file of bounded size.
 
-use std::fs;
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Mutex;
+use std::{fmt, fs};
 
-use realm_proto::Dirs;
+use realm_proto::{Dirs, printable};
 use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::prelude::*;
 
@@ -19,7 +19,7 @@ pub fn start(mode: Mode, dirs: &Dirs) {
     let text = tracing_subscriber::fmt::layer().with_target(false).log_internal_errors(false);
     if mode == Mode::OnDemand {
         registry.with(text.with_writer(Mutex::new(LogFile(dirs.state.join("realmd.log"))))).init();
-        std::panic::set_hook(Box::new(|panic| tracing::error!(%panic)));
+        std::panic::set_hook(Box::new(|panic| tracing::error!("{panic}")));
     } else if let Some(journal) =
         std::env::var_os("JOURNAL_STREAM").and_then(|_| tracing_journald::layer().ok())
     {
@@ -27,6 +27,11 @@ pub fn start(mode: Mode, dirs: &Dirs) {
     } else {
         registry.with(text.with_writer(io::stderr)).init();
     }
+}
+
+/// The journal shows only the message, so everything is in it.
+pub fn warn(session_id: &str, what: &str, error: impl fmt::Display) {
+    tracing::warn!("session {session_id}: {what}: {}", printable(&error.to_string()));
 }
 
 /// A full log becomes the one older log that is kept.

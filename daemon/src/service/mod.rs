@@ -17,6 +17,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use self::claim::Claim;
 pub use self::limits::{Limits, no_scope};
+pub use self::logging::warn;
 use crate::api::Daemon;
 
 /// How long the replies and events that are under way get at the end.
@@ -57,7 +58,7 @@ async fn run(mode: Mode, dirs: Arc<Dirs>, claim: &Claim) -> Result<(), Error> {
     let daemon = Daemon::open(dirs)?;
     let accepting = tokio::spawn(daemon.server().accept(claim.listener().map_err(failed("listen"))?));
     announce_readiness(mode).map_err(failed("say that it is ready"))?;
-    tracing::info!(version = realm_proto::VERSION, pid = std::process::id(), "serving");
+    tracing::info!("realmd {} is serving as process {}", realm_proto::VERSION, std::process::id());
     tokio::select! {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}

@@ -1,0 +1,54 @@
+//! How a sandbox was made. Its keeper holds this for whichever daemon adopts it.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use realm_proto::{Code, Dirs, Error};
+use serde::{Deserialize, Serialize};
+
+use crate::host::Setup;
+use crate::lifecycle::Plan;
+use crate::policy::Policy;
+use crate::rules::InForce;
+
+#[derive(Serialize, Deserialize)]
+pub struct Memo {
+    pub setup: Setup,
+    /// As properties of its systemd scope.
+    pub limits: Vec<String>,
+    /// The device and inode of the folder that is mounted as the workspace.
+    folder: Option<(u64, u64)>,
+}
+
+impl Memo {
+    /// It blocks.
+    pub fn prepare(dirs: &Dirs, rules: &InForce, plan: &Plan) -> Result<Self, Error> {
+        let Plan { session_id, workspace, profile, tool_dirs } = plan;
+        let folder = identity(workspace);
+        let setup = Setup::prepare(dirs, rules, session_id, workspace, profile.as_deref(), tool_dirs)?;
+        Ok(Self { setup, limits: rules.policy.limits.properties(), folder })
+    }
+
+    pub fn suits(&self, policy: &Policy, tool_dirs: &[String]) -> bool {
+        self.check_workspace().is_ok()
+            && self.limits == policy.limits.properties()
+            && self.setup.covers(policy, tool_dirs)
+    }
+
+    /// A mount follows its folder when that is moved, and the rules found at the old path do not.
+    pub fn check_workspace(&self) -> Result<(), Error> {
+        let spec = &self.setup.spec;
+        if identity(&spec.workspace) == self.folder {
+            return Ok(());
+        }
+        Err(Error::new(
+            Code::RealmNotActive,
+            format!("the workspace {:?} was moved or replaced while the session ran", &*spec.workspace),
+            format!("move it back, or run `realmctl stop -s {}`", spec.session),
+        ))
+    }
+}
+
+fn identity(folder: &Path) -> Option<(u64, u64)> {
+    folder.metadata().ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
