@@ -41,17 +41,14 @@ def path():
         parts.insert(random.randint(0, len(parts)), choice([b".", b"..", b"./"]))
     start = choice([b""] * 12 + [home + b"/", b"/proc/self/cwd/"])
     if held and random.random() < 0.05:
-        fd = choice(held)
-        # A file with no name reopens with less access inside, as the manual says.
-        if given or not os.readlink(f"/dev/fd/{fd}").endswith("(deleted)"):
-            return b"/dev/fd/%d" % fd + choice([b"", b"/" + choice(names)])
+        return b"/dev/fd/%d" % descriptor() + choice([b"", b"/" + choice(names)])
     return start + b"/".join(parts) + choice([b""] * 15 + [b"/"])
 
 
 def at():
     roll = random.random()
     if roll < 0.02:
-        return choice([(999, path()), (CWD, b""), (CWD, b"n" * 300)])
+        return choice([(999, path()), (CWD, b""), (descriptor(), b""), (CWD, b"n" * 300)])
     return (choice(held) if held and roll < 0.2 else CWD), path()
 
 
@@ -111,7 +108,9 @@ def plain(name, *makers):
 
 
 def descriptor():
-    return choice(held or [999])
+    # A file that has lost its name gives less access inside, as the manual says.
+    named = [fd for fd in held if given or not os.readlink(f"/dev/fd/{fd}").endswith("(deleted)")]
+    return choice(named or [999])
 
 
 def link_text():

@@ -56,7 +56,8 @@ impl Call<'_> {
         change: &Change,
         is_open_for_writing: bool,
     ) -> Result<()> {
-        if location.area == Area::Proc {
+        // Root could change the modes of the kernel's files, for the whole machine.
+        if location.area == Area::Proc && self.gate.run_by_root {
             return Err(Errno::PERM.into());
         }
         let (stat, is_as_tracked) = (&object.stat, || self.is_as_tracked(location, object.fd.as_fd()));

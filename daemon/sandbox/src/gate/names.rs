@@ -4,7 +4,7 @@ use std::os::fd::AsFd;
 
 use realm_contract::{GuardKind, Kind};
 use realm_proto::{Access, Verdict};
-use rustix::fs::{AtFlags, FileType, Mode};
+use rustix::fs::{AtFlags, FileType};
 use rustix::io::Errno;
 use rustix::path::DecInt;
 

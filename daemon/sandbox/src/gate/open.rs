@@ -15,7 +15,7 @@ use super::decode::At;
 use super::resolve::{Entry, Found, Location, Object, Site, process_of};
 use super::stat::Stat;
 use super::worker::Call;
-use super::{Outcome, Result, path};
+use super::{Outcome, Result, Stop, path};
 use crate::plan::Area;
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that it includes.
@@ -29,6 +29,11 @@ fn reads(flags: OFlags) -> bool {
 
 pub fn writes(flags: OFlags) -> bool {
     flags.intersects(OFlags::ACCMODE | OFlags::TRUNC)
+}
+
+/// Whether the descriptor can write. With both access bits set it can do nothing.
+fn is_writable(flags: OFlags) -> bool {
+    [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE))
 }
 
 fn accesses(flags: OFlags) -> impl Iterator<Item = Access> {
@@ -122,7 +127,8 @@ impl Call<'_> {
             }
             let (file, stat) = match self.create(&entry, flags, mode) {
                 // The host, or another call, made it first.
-                Err(super::Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,
+                Err(Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,
+                Err(Stop::Fail(Errno::EXIST)) if !exclusive => return Err(Errno::ISDIR.into()),
                 created => created?,
             };
             drop(order);
@@ -205,7 +211,7 @@ impl Call<'_> {
         if matches!(location.area, Area::Devices | Area::Proc) {
             // Only the caller's own open can gain a terminal. Should the path change, the floor
             // lets an open for writing reach nothing but devices and `/proc`.
-            if [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE)) {
+            if is_writable(flags) {
                 return Ok(Outcome::Continue);
             }
             return self.open_special(&object, location, flags);
@@ -284,10 +290,8 @@ impl Call<'_> {
 
     fn reopen(&self, Object { fd, stat, site }: &Object, flags: OFlags) -> Result<Outcome> {
         // Nothing may be lost to an open that then fails for want of a free descriptor.
-        let truncates_later = flags.contains(OFlags::TRUNC)
-            && flags.intersects(OFlags::ACCMODE)
-            && stat.is_file()
-            && stat.size > 0;
+        let truncates_later =
+            flags.contains(OFlags::TRUNC) && is_writable(flags) && stat.is_file() && stat.size > 0;
         let mut own_flags = flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW;
         own_flags.set(OFlags::TRUNC, flags.contains(OFlags::TRUNC) && !truncates_later);
         let open = || self.gate.reopen(fd, own_flags | FOR_THE_GATE);
@@ -298,7 +302,7 @@ impl Call<'_> {
             Site::Nowhere(_) => (open().map_err(Into::into), Area::Private),
         };
         let file = match opened {
-            Err(super::Stop::Fail(errno))
+            Err(Stop::Fail(errno))
                 if !flags.contains(OFlags::NONBLOCK)
                     && (errno == Errno::AGAIN || (errno == Errno::NXIO && stat.kind == FileType::Fifo)) =>
             {

@@ -32,7 +32,9 @@ impl Call<'_> {
             return Err(Errno::INVAL.into());
         }
         let _order = self.thread.order.alone()?;
-        let (from, to) = (&self.entry(from)?, &self.entry(to)?);
+        let from = &self.entry(from)?;
+        // The kernel would have met a closed first folder before anything wrong with the second path.
+        let to = &self.entry(to).map_err(|errno| Stat::at(&from.folder, ".").err().unwrap_or(errno))?;
         let perform = |flags| {
             let renamed =
                 rustix::fs::renameat_with(&from.folder, &from.name[..], &to.folder, &to.name[..], flags);
@@ -41,7 +43,10 @@ impl Call<'_> {
         if from.mount != to.mount || from.is_no_name() || to.is_no_name() {
             return perform(flags);
         }
-        let (source, replaced) = (&from.stat()?.ok_or(Errno::NOENT)?, to.stat()?);
+        let (source, replaced) = match (from.stat()?, to.stat()) {
+            (None, Err(Errno::ACCESS)) => return Err(Errno::ACCESS.into()),
+            (source, replaced) => (&source.ok_or(Errno::NOENT)?, replaced?),
+        };
         match &replaced {
             Some(_) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
             None if exchanges => return Err(Errno::NOENT.into()),
