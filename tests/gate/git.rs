@@ -39,6 +39,7 @@ fn nothing_can_make_the_hosts_git_run_a_program() {
         "ln -s ../evil sub/.git",
         "mkdir g; echo x > g/config; mv g sub/.git",
         "mv .git plain",
+        "mv .git aside.git",
         "ln .git/config alias",
         "cp .git/HEAD .",
     ] {

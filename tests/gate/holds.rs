@@ -152,7 +152,8 @@ fn the_credential_rule_steps_aside_only_where_there_is_no_secret() {
             .ok(),
         "T=1"
     );
-    world.write(".env.test", CANARY);
+    assert_eq!(world.inside("cat .env").ok(), "A=");
+    [".env", ".env.test"].into_iter().for_each(|path| world.write(path, CANARY));
     for script in [
         "cat .env.test",
         "cat s/.env.test",

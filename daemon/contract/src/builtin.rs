@@ -61,10 +61,10 @@ pub(crate) enum Role {
 use GuardKind::{AutoRun, Credential, GitConfig, GitHook, GitPointer, SelfProtection};
 
 pub(crate) const TABLE: &[(Role, &[&str])] = &[
-    // The gate writes its own copy of a file that it has checked to `.realm.installing`.
+    // Realm writes the drafts of files that it has checked to `.realm.installing*`.
     (
         Role::Guards(SelfProtection),
-        &["**/.realm", "**/.realm.installing", "**/.realm/**", "**/.deepcode/file-contract.{yaml,yml}"],
+        &["**/.realm", "**/.realm.installing*", "**/.realm/**", "**/.deepcode/file-contract.{yaml,yml}"],
     ),
     (
         Role::Guards(Credential),

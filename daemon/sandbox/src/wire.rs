@@ -8,7 +8,7 @@ use realm_contract::Sources;
 use realm_proto::api::{Display, Stream, Subject};
 use realm_proto::bytes::Raw;
 use realm_proto::link::{Exit, Size};
-use realm_proto::{Denial, Error, Layer};
+use realm_proto::{Denial, Error, Layer, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::{Spec, Variables};
@@ -173,8 +173,10 @@ pub struct Question {
 #[serde(rename_all = "camelCase")]
 pub enum Answer {
     Allow,
-    /// The keeper records the denial, with `reason` if the rule has none of its own.
+    /// The keeper records the denial, with `reason` after the rule's own.
+    /// `verdict` is `ask` if an approver could have allowed it.
     Refuse {
+        verdict: Verdict,
         reason: String,
         fix: Option<String>,
     },

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use realm_proto::{Access, Denial};
+use realm_proto::{Access, Denial, Verdict};
 use realm_sandbox::wire::{Answer, Question, Request};
 use tokio::task::{AbortHandle, JoinSet};
 
@@ -38,7 +38,7 @@ impl Sandbox {
         let fix = match self.network_ruling(&about) {
             Some(Ruling::Allow) => return self.channel.answer(question, Answer::Allow),
             Some(Ruling::Refuse { reason, fix }) => {
-                return self.channel.answer(question, Answer::Refuse { reason, fix });
+                return self.channel.answer(question, Answer::Refuse { verdict: Verdict::Deny, reason, fix });
             }
             Some(Ruling::Ask { fix }) => Some(fix),
             None => None,
@@ -47,9 +47,11 @@ impl Sandbox {
         let task = tasks.spawn(async move {
             let answer = match sandbox.ask(&about).await {
                 Ok(()) => Answer::Allow,
-                Err(refusal) => {
-                    Answer::Refuse { reason: refusal.to_string(), fix: fix.or(refusal.fix().map(Into::into)) }
-                }
+                Err(refusal) => Answer::Refuse {
+                    verdict: Verdict::Ask,
+                    reason: refusal.to_string(),
+                    fix: fix.or(refusal.fix().map(Into::into)),
+                },
             };
             sandbox.channel.answer(question, answer);
             Some(question)

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use realm_proto::Verdict;
 use rustix::io::{Errno, Result};
 
 use super::restart::INTERRUPTED;
@@ -48,10 +47,10 @@ impl Call<'_> {
         let pending = self.gate.uplink.ask(question.clone());
         match self.park(STOPPING_SIGNALS, || pending.wait(TICK))? {
             Answer::Allow => Ok(()),
-            Answer::Refuse { reason, fix } => {
+            Answer::Refuse { verdict, reason, fix } => {
                 let reason =
                     Some(question.reason.as_ref().map_or(reason.clone(), |why| format!("{why} {reason}")));
-                self.report(Question { reason, ..question.clone() }, Verdict::Ask, fix);
+                self.report(Question { reason, ..question.clone() }, verdict, fix);
                 Err(Errno::ACCESS)
             }
         }

@@ -20,7 +20,6 @@ pub struct At {
     pub path: Bytes,
 }
 
-#[expect(clippy::large_enum_variant, reason = "one lives on the stack for each call, to spare an allocation")]
 pub enum Operation {
     Open {
         at: At,

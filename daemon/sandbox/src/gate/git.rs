@@ -122,6 +122,31 @@ impl Call<'_> {
         is_anchored && [&b"config"[..], b"commondir", b"hooks/hook"].into_iter().all(is_guarded)
     }
 
+    /// While the workspace's `.git` is elsewhere, nothing says which folders its config makes hooks.
+    pub fn leaves_git<'l>(&'l self, from: &'l [u8], to: &'l [u8]) -> Option<Objection<'l>> {
+        let path = [from, to]
+            .into_iter()
+            .find(|path| self.gate.places.in_contract(path).as_deref() == Some(b".git"))?;
+        let ruling = self.judge(path, Kind::File)?.ruling(Access::Write);
+        Some(Objection { ruling, access: Access::Write, path })
+    }
+
+    /// libgit2 begins a repository with an empty config, which it never writes to. It gets one,
+    /// with a descriptor that cannot write.
+    pub fn first_config(&self, entry: &Entry<'_>, mode: Mode) -> Result<Option<OwnedFd>> {
+        let has = |name: &str| Stat::at(&entry.folder, name).is_ok();
+        let is_config = || {
+            self.objection(&entry.location, Kind::File, Access::Write, || false)
+                .is_some_and(|objection| objection.is(GuardKind::GitConfig))
+        };
+        if !(&entry.name[..] == b"config" && has("objects") && !has("HEAD") && is_config()) {
+            return Ok(None);
+        }
+        self.take_callers_umask()?;
+        let flags = OFlags::RDONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(Some(rustix::fs::openat(&entry.folder, "config", flags, mode)?))
+    }
+
     /// Gives git a pipe for a pointer file. Any other program is asked about at once, and so gets
     /// an honest error.
     pub fn divert_pointer(&self, location: &Location, flags: OFlags) -> Result<Option<Outcome>> {

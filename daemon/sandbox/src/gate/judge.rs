@@ -110,10 +110,7 @@ impl<'a> Call<'a> {
     ) -> Result<()> {
         let question = self.question(objection, action);
         if !objection.asks() {
-            let allowed = serde_json::json!([question.subject.path]);
-            let fix = objection
-                .is(GuardKind::Credential)
-                .then(|| format!("if it holds no secret, add `credentialAllow: {allowed}` to the policy"));
+            let fix = objection.is(GuardKind::Credential).then(|| credential_fix(&question.subject));
             self.report(question, Verdict::Deny, fix);
             return Err(Errno::ACCESS.into());
         }
@@ -177,9 +174,8 @@ impl<'a> Call<'a> {
         // Python tries to cache every module that it loads, and does as well without.
         let is_noise = || path::segments(&location.path).any(|name| name == b"__pycache__");
         if matches!(result, Err(Errno::ROFS)) && !is_noise() {
-            let folder = path::parent(&location.path);
-            let fix =
-                (location.area != Area::Proc && !folder.is_empty()).then(|| mount_line(folder, "write"));
+            // A line to paste could make a folder writable whose programs the host runs.
+            let fix = Some("install programs on the host; for a folder of data, add a `mounts` entry with `access: write` to the policy".into());
             self.report_shape(
                 &location.path,
                 Access::Write,
@@ -242,8 +238,14 @@ impl<'a> Call<'a> {
     }
 }
 
-/// The fix for a path that the sandbox lacks.
-pub fn mount_line(path: &[u8], access: &str) -> String {
-    let path = serde_json::json!(String::from_utf8_lossy(path));
-    format!("add `mounts: [{{ path: {path}, access: {access} }}]` to the policy")
+fn credential_fix(Subject { access, path, .. }: &Subject) -> String {
+    let name = path.as_deref().unwrap_or_default();
+    let [path, example] = [name, &format!("{name}.example")].map(|name| serde_json::json!(name));
+    let allow = format!("`credentialAllow: [{path}]`");
+    match access {
+        Access::Read => format!(
+            "add `standIns: {{ {path}: {example} }}` to the policy or, if it holds no secret, {allow}"
+        ),
+        _ => format!("if it holds no secret, add {allow} to the policy"),
+    }
 }

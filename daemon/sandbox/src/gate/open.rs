@@ -125,6 +125,9 @@ impl Call<'_> {
             if let Some(outcome) = self.divert_pointer(&entry.location, flags)? {
                 return Ok(outcome);
             }
+            if let Some(empty) = self.first_config(&entry, mode)? {
+                return self.hand_over(empty, None, flags);
+            }
             let (file, stat) = match self.create(&entry, flags, mode) {
                 // The host, or another call, made it first.
                 Err(Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,

@@ -103,6 +103,7 @@ impl Call<'_> {
             );
             return Err(Errno::ACCESS.into());
         }
+        self.enforce(self.leaves_git(&location.path, &to.location.path), "move", Some(source))?;
         // A folder cannot move into itself, which the kernel will say.
         match path::below(&location.path, &to.location.path) {
             Some(_) => Ok(()),

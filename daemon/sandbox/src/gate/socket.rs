@@ -17,7 +17,6 @@ use rustix::net::sockopt::{socket_domain, socket_protocol};
 use rustix::net::{AddressFamily, SocketAddrUnix, ipproto};
 
 use super::decode::At;
-use super::judge::mount_line;
 use super::stat::Stat;
 use super::worker::Call;
 use super::{HANDLE, Outcome, Result, Stop, path};
@@ -156,11 +155,12 @@ impl Call<'_> {
         let _ =
             io::Seek::rewind(&mut *sockets).and_then(|()| io::Read::read_to_end(&mut *sockets, &mut table));
         if memchr::memmem::find(&table, &[b" ", &at.path[..], b"\n"].concat()).is_some() {
+            let path = serde_json::json!(String::from_utf8_lossy(&at.path));
             self.report_shape(
                 &at.path,
                 Access::Connect,
                 "The host's socket is not in the sandbox.",
-                Some(mount_line(&at.path, "write")),
+                Some(format!("add `mounts: [{{ path: {path}, access: write }}]` to the policy")),
             );
         }
     }

@@ -28,9 +28,11 @@ impl Index {
         self.0.entries().iter().map(|entry| entry.path(&self.0).as_ref())
     }
 
-    /// Whether `path` is tracked with exactly this content.
+    /// Whether exactly this content is tracked, at `path` or as the template that it was copied from.
     pub fn holds(&self, path: &[u8], content: &[u8]) -> bool {
-        self.0.entry_by_path(path.into()).is_some_and(|entry| {
+        let names = ["", ".example", ".sample", ".template", ".dist"]
+            .map(|suffix| [path, suffix.as_bytes()].concat());
+        names.iter().filter_map(|name| self.0.entry_by_path(name[..].into())).any(|entry| {
             let mut hasher = gix_hash::hasher(entry.id.kind());
             hasher.update(format!("blob {}\0", content.len()).as_bytes());
             hasher.update(content);

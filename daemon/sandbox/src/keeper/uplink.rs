@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use realm_proto::{Denial, Error};
+use realm_proto::{Denial, Error, Verdict};
 
 use super::denials::Denials;
 use super::outbox::Outbox;
@@ -95,6 +95,7 @@ impl Pending<'_> {
             Ok(answer) => Some(answer),
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => Some(Answer::Refuse {
+                verdict: Verdict::Ask,
                 reason: "No daemon was there to ask.".into(),
                 fix: Some("run `realmctl daemon start`".into()),
             }),

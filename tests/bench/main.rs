@@ -1,0 +1,33 @@
+//! `cargo bench [-- WORD...]`: Realm beside native and its peers, as an ordinary user, in one run.
+//!
+//! The words choose rows by their names. `docs/performance.md` has the method.
+
+mod contenders;
+mod daemon;
+mod fixtures;
+#[allow(dead_code)]
+#[path = "../network/lab.rs"]
+mod lab;
+mod network;
+mod starts;
+#[path = "../support/mod.rs"]
+mod support;
+mod table;
+mod workloads;
+
+use contenders::Contender;
+use support::World;
+use table::Table;
+
+fn main() {
+    // The build directory and the toolchain may be closed to the ordinary user.
+    let tools = fixtures::Tools::gather();
+    let world = World::new();
+    let contenders = Contender::all(&world, &tools);
+    let table = Table::new(&contenders);
+    fixtures::build_probe(&world, &world.scratch.join("probe"));
+    starts::measure(&world, &table);
+    workloads::measure(&world, &table, &tools);
+    daemon::measure(&table);
+    network::measure(&table);
+}
