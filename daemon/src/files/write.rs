@@ -18,7 +18,7 @@ use super::place::{Held, Place};
 use super::{Access, Refusal, judge, sha256};
 
 /// The built-in rules cover this name, so no session can open or move a draft.
-const DRAFT_PREFIX: &str = ".env.realm-draft-";
+const DRAFT_PREFIX: &str = ".realm.installing-";
 
 /// Writes to one path take turns, so that of two with the same `ifMatchSha256` only one succeeds.
 static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
