@@ -45,10 +45,10 @@ impl Cli {
 pub enum Command {
     /// Run a command in the workspace's sandbox
     ///
-    /// Exits with the command's status, 128+N for signal N, 124 on timeout, 125 if Realm failed,
-    /// 126 if the command may not run, and 127 if it is not found. On a terminal, Ctrl-\ then d
-    /// detaches and leaves the command running.
-    #[command(after_help = examples!(
+    /// Exits with the command's status, 128+N for signal N, 124 on timeout, 125 if
+    /// Realm failed, 126 if the command may not run, and 127 if it is not found.
+    /// On a terminal, Ctrl-\ then d detaches and leaves the command running.
+    #[command(verbatim_doc_comment, after_help = examples!(
         "realmctl run -- bash",
         "realmctl run --timeout 10m -- make test",
         "realmctl run --detach --publish 8000 -- python3 -m http.server"
@@ -65,7 +65,7 @@ pub enum Command {
     Probe(Target),
     /// Show a session's terminal, and answer its questions
     ///
-    /// Where the session has no terminal, it shows the session's events until Ctrl-C.
+    /// With no terminal to show, it prints the session's events until Ctrl-C.
     #[command(after_help = examples!("realmctl attach", "realmctl attach -s review --process 3"))]
     Attach {
         #[command(flatten)]

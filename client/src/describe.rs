@@ -78,7 +78,8 @@ fn summarize_rule(denials: &[&Denial]) -> String {
     let named = denials.iter().copied().filter(|denial| denied_object(denial).is_some());
     let mut examples = grouped(named, |denial| (denial.access, denied_object(denial)));
     examples.truncate(EXAMPLES_FOR_EACH_RULE);
-    let mut attempts: Vec<_> = examples.iter().map(|same| shorten(&attempt(same[0]))).collect();
+    let mut attempts: Vec<_> =
+        examples.iter().map(|same| shorten(&attempt(same[0]), LONGEST_EXAMPLE)).collect();
     let others = total(denials) - examples.iter().map(|same| total(same)).sum::<u64>();
     match (others, attempts.is_empty()) {
         (0, _) => {}
@@ -111,12 +112,13 @@ fn total(denials: &[&Denial]) -> u64 {
     denials.iter().map(|denial| denial.count).sum()
 }
 
-fn shorten(text: &str) -> String {
+/// Leaves out the middle of a text that has more characters than this.
+pub fn shorten(text: &str, longest: usize) -> String {
     let chars: Vec<char> = text.chars().collect();
-    if chars.len() <= LONGEST_EXAMPLE {
+    if chars.len() <= longest {
         return text.into();
     }
-    let half = LONGEST_EXAMPLE / 2;
+    let half = longest / 2;
     chars[..half].iter().chain(&['…']).chain(&chars[chars.len() - half..]).collect()
 }
 

@@ -212,3 +212,15 @@ fn the_user_can_detach_at_a_question() {
     assert_eq!((pty.finish(), world.exists("guarded")), (0, false));
     assert!(is_fresh(pty.screen()));
 }
+
+#[test]
+fn a_long_name_leaves_the_whole_question_on_the_screen() {
+    let world = World::new();
+    world.contract("{glob: '**/end', write: ask}");
+    let folder = format!("start/{}", format!("{}/", "日".repeat(80)).repeat(14));
+    std::fs::create_dir_all(world.project.join(&folder)).unwrap();
+    let mut pty = Pty::start(&world.script(&format!("echo 1 >{folder}end")));
+    pty.wait_for_choices();
+    assert!(pty.text().starts_with("realm: bash wants to create start/"), "{}", pty.text());
+    assert!(pty.text().contains("/end\n"), "{}", pty.text());
+}

@@ -6,6 +6,7 @@
 use std::time::{Duration, Instant};
 
 use realm_proto::api::{AnswerParams, Approval, Decision, Scope};
+use realm_proto::link::Size;
 use realm_proto::printable;
 
 use super::keys::{CTRL_C, Meaning, Stroke};
@@ -107,7 +108,7 @@ impl Prompt {
             None => (Place::Aside, "\x1b[?1049h\x1b[m\x1b[H\x1b[2J"),
         };
         terminal.write(&[&screen.suspend(), opening.as_bytes(), PLAIN_PEN.as_bytes()].concat());
-        terminal.write_text(&render(&approval));
+        terminal.write_text(&render(&approval, terminal.size()));
         Self { approval, place, phase: Phase::Settling(Instant::now() + PAUSE_BEFORE), has_listened: false }
     }
 
@@ -172,14 +173,13 @@ impl Prompt {
     }
 }
 
-fn render(approval: &Approval) -> String {
+/// No part gets more than a share of the screen, or a long name could push its own start out of sight.
+fn render(approval: &Approval, size: Size) -> String {
+    let share = usize::from(size.rows) * usize::from(size.columns) / 8;
+    let fit = |text: &str| describe::shorten(&printable(text), share);
     let mut text =
-        format!("{} {}\n", paint(WARY.bold(), "realm:"), paint(BOLD, &describe::request(approval)));
-    text += &format!("  rule     {}\n", describe::rule(approval.layer, approval.rule.as_deref(), None));
-    text.extend(approval.reason.iter().map(|reason| format!("  reason   {}\n", printable(reason))));
-    text + &format!(
-        "  session  {}, question {}\n",
-        printable(&approval.session_id),
-        printable(&approval.approval_id)
-    )
+        format!("{} {}\n", paint(WARY.bold(), "realm:"), paint(BOLD, &fit(&describe::request(approval))));
+    text += &format!("  rule     {}\n", fit(&describe::rule(approval.layer, approval.rule.as_deref(), None)));
+    text.extend(approval.reason.iter().map(|reason| format!("  reason   {}\n", fit(reason))));
+    text + &format!("  session  {}, question {}\n", fit(&approval.session_id), fit(&approval.approval_id))
 }
