@@ -144,7 +144,8 @@ fn a_changed_mount_rebuilds_the_sandbox_only_when_nothing_runs() {
     assert_eq!(api.call("process.wait", busy)["exitCode"], 0);
     assert_eq!(read().ok(), "rows");
     world.policy("");
-    assert_eq!(run(&mut api, "cat ../data/set")["exitCode"], 1);
+    let together = [(); 3].map(|()| api.send("process.run", script(ID, "cat ../data/set")));
+    together.into_iter().for_each(|id| assert_eq!(api.reply(id).unwrap()["exitCode"], 1));
 }
 
 #[test]

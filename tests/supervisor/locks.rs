@@ -69,3 +69,17 @@ fn a_folder_s_lock_outlasts_a_stop_and_ends_with_destroy_or_the_daemon() {
     assert_eq!(api.call("lock.list", json!({}))["locks"], json!([]));
     assert_eq!(run(&mut api, "rm src/new.c")["exitCode"], 0);
 }
+
+#[test]
+fn a_lock_that_is_taken_while_another_session_starts_binds_it() {
+    let world = World::new();
+    let mut api = with_session(&world);
+    for round in 0..10 {
+        let id = format!("late{round}");
+        let starting = api.send("session.create", json!({"workspace": world.project, "sessionId": id}));
+        std::thread::sleep(std::time::Duration::from_millis(round));
+        api.call("lock.acquire", on(ID, &id));
+        api.reply(starting).unwrap();
+        assert_eq!(api.call("process.run", script(&id, &format!("touch {id}")))["exitCode"], 1);
+    }
+}

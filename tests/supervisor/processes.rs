@@ -205,3 +205,17 @@ fn extreme_values_do_not_cost_the_session() {
         assert_eq!(api.call("session.probe", demo())["state"], "active");
     }
 }
+
+#[test]
+fn a_detached_command_is_listed_and_its_exit_is_an_event() {
+    let world = World::new();
+    let mut api = with_session(&world);
+    api.call("events.subscribe", demo());
+    world.host("mkfifo go");
+    world.ctl(&["run", "-s", ID, "--detach", "--", "bash", "-c", "read < go; exit 5"]).ok();
+    let listed = world.ctl(&["ps", "--json"]).json()["processes"][0].take();
+    assert_eq!((&listed["terminal"], &listed["attached"]), (&json!(true), &json!(false)));
+    world.host("echo > go");
+    let exit = api.event("exit");
+    assert_eq!((&exit["processId"], &exit["exitCode"]), (&listed["processId"], &json!(5)));
+}

@@ -162,15 +162,15 @@ impl Daemon {
         if sandbox.suits(rules, tool_dirs) {
             return Ok((sandbox, None));
         }
-        if self.lifecycle.retire(id, "its mounts or limits have changed") {
-            let tool_dirs = if tool_dirs.is_empty() { sandbox.tool_dirs() } else { tool_dirs.to_vec() };
-            let plan = Plan {
-                session_id: id.clone(),
-                workspace: workspace.clone(),
-                profile: profile.clone(),
-                tool_dirs,
-            };
-            return Ok((self.lifecycle.ensure(&plan).await?, None));
+        let tool_dirs = if tool_dirs.is_empty() { sandbox.tool_dirs() } else { tool_dirs.to_vec() };
+        let plan = Plan {
+            session_id: id.clone(),
+            workspace: workspace.clone(),
+            profile: profile.clone(),
+            tool_dirs,
+        };
+        if let Some(renewed) = self.lifecycle.renew(&plan, "its mounts or limits have changed").await? {
+            return Ok((renewed, None));
         }
         let notice = format!(
             "session {id} keeps its mounts and limits while commands run in it; your PATH or policy now \

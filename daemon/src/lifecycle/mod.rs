@@ -62,6 +62,8 @@ struct Slot<R: Runtime> {
     turn: Arc<tokio::sync::Mutex<()>>,
     /// Held while a sandbox is removed, so that its successor never overlaps with it.
     disposal: tokio::sync::Mutex<()>,
+    /// Held from the stop to the start of a renewal.
+    renewal: tokio::sync::Mutex<()>,
     held: Mutex<Held<R>>,
 }
 
@@ -97,7 +99,8 @@ impl Job {
 impl<R: Runtime> Slot<R> {
     fn new(session: Arc<Session>) -> Arc<Self> {
         let held = Mutex::new(Held { sandbox: None, job: None, attempt: 0, tool_dirs: Vec::new() });
-        Arc::new(Self { session, turn: Arc::default(), disposal: Default::default(), held })
+        let (turn, disposal, renewal) = Default::default();
+        Arc::new(Self { session, turn, disposal, renewal, held })
     }
 
     fn sandbox(&self) -> Option<Arc<R::Sandbox>> {
@@ -174,6 +177,7 @@ impl<R: Runtime> Lifecycle<R> {
     pub async fn live(&self, id: &str) -> Result<Arc<R::Sandbox>, Error> {
         let (slot, _) = self.turn(id).await?.ok_or_else(|| no_session(id))?;
         slot.adopted().await;
+        drop(slot.renewal.lock().await);
         slot.live_sandbox().ok_or_else(|| not_active(&slot.session.snapshot()))
     }
 

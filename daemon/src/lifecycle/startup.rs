@@ -55,6 +55,22 @@ impl<R: Runtime> Lifecycle<R> {
         }
     }
 
+    /// Replaces a live session's sandbox, unless something runs in it. Requests for it wait meanwhile.
+    pub async fn renew(
+        self: &Arc<Self>,
+        plan: &Plan,
+        reason: &str,
+    ) -> Result<Option<Arc<R::Sandbox>>, Error> {
+        let slot = self.slot(&plan.session_id)?.ok_or_else(|| no_session(&plan.session_id))?;
+        if slot.session.activity.has_work() {
+            return Ok(None);
+        }
+        self.runtime.admit(plan)?;
+        let _renewal = slot.renewal.try_lock();
+        self.begin_stop(&slot, Some(reason));
+        self.ensure(plan).await.map(Some)
+    }
+
     /// The start-up to wait for; none if the session is live.
     fn begin_start(
         self: &Arc<Self>,

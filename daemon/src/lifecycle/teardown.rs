@@ -49,12 +49,6 @@ impl<R: Runtime> Lifecycle<R> {
         Ok(absent(id))
     }
 
-    /// Begins to stop a session in which nothing runs, so that `ensure` builds it afresh.
-    pub fn retire(self: &Arc<Self>, id: &str, reason: &str) -> bool {
-        let slot = self.slot(id).ok().flatten().filter(|slot| !slot.session.activity.has_work());
-        slot.and_then(|slot| self.begin_stop(&slot, Some(reason))).is_some()
-    }
-
     /// Lets nothing more start.
     pub fn close(&self) {
         self.table.lock().unwrap().closed = true;

@@ -292,7 +292,7 @@ impl Sandbox {
             table.iter().filter(|(path, holder)| **holder != self.session.id && self.can_write_near(path));
         let foreign: Vec<_> = foreign.map(|(path, holder)| (path.clone(), holder.clone())).collect();
         let mut applied = self.applied.lock().unwrap();
-        if applied.locks != foreign {
+        if applied.locks != foreign && self.channel.is_open() {
             let locks = foreign
                 .iter()
                 .map(|(path, holder)| ForeignLock { path: path.into(), holder: holder.clone() });
