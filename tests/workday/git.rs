@@ -31,7 +31,7 @@ fn everyday_git_asks_nothing() {
          git config user.name Other; git gc; rm -rf copy sub",
     ));
     assert_eq!(
-        world.host("git fsck; git status --porcelain; git rev-parse --abbrev-ref @{u}"),
+        world.host("git fsck --no-dangling; git status --porcelain; git rev-parse --abbrev-ref @{u}"),
         "origin/main"
     );
 }

@@ -90,14 +90,15 @@
   at: [~/.local/share/pypoetry]
   mounts: [venv]
 
-# An environment's `state` holds the variables that were set for it.
+# An environment's `state` and `env_vars.sh` hold the variables that were set for it.
 - name: conda
-  at: [~/miniforge3, ~/miniconda3, ~/anaconda3, ~/mambaforge, ~/micromamba, ~/.conda/envs]
+  at: [~/miniforge3, ~/miniconda3, ~/anaconda3, ~/mambaforge, ~/micromamba]
   marker: conda-meta
   bins: [bin, condabin]
   mounts: [.]
-  secrets: [.condarc, condarc, .mambarc, pkgs/urls.txt, conda-meta/state, envs/*/.condarc,
-            envs/*/conda-meta/state, "*/.condarc", "*/conda-meta/state"]
+  secrets: [.condarc, condarc, .mambarc, pkgs/urls.txt, pip.conf, conda-meta/state,
+            etc/conda/activate.d/env_vars.sh, envs/*/.condarc, envs/*/pip.conf, envs/*/conda-meta/state,
+            envs/*/etc/conda/activate.d/env_vars.sh]
 
 - name: mise
   at: [~/.local/share/mise]
