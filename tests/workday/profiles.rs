@@ -20,6 +20,8 @@ fn a_commands_name_chooses_its_profile() {
     assert_eq!(run(&["run", "--", "codex", "exec"]).ok(), "--sandbox=danger-full-access exec");
     assert_eq!(run(&["run", "--", "codex", "--sandbox=read-only"]).ok(), "--sandbox=read-only");
     assert_eq!(run(&["run", "--", "gemini"]).ok(), "false");
+    let defaults = run(&["run", "--profile", "gemini", "--", "sh", "-c", "cat ~/.gemini/settings.json"]);
+    assert_eq!(defaults.json()["privacy"]["usageStatisticsEnabled"], false);
     assert_eq!(run(&["run", "--", "helper", "x"]).ok(), "mine --plain x");
     assert_eq!(run(&["run", "--", "other", "x"]).ok(), "x");
     assert_eq!(run(&["run", "--profile", "mine", "--", "other", "x"]).ok(), "mine x");
@@ -52,6 +54,11 @@ fn a_login_reaches_other_workspaces_and_settings_do_not() {
     eventually("a renewed token reaches a live session", || {
         read("a", ".claude/.credentials.json")["claudeAiOauth"]["accessToken"] == "t2"
             && read("a", ".claude.json") == json!({"oauthAccount": "you", "mcpServers": "planted"})
+    });
+
+    as_agent(&world, "claude", "a", "rm ~/.claude/.credentials.json").ok();
+    eventually("a logout reaches it too", || {
+        as_agent(&world, "claude", "b", "ls -A ~/.claude").ok().is_empty()
     });
 }
 

@@ -7,6 +7,7 @@ pub(crate) mod document;
 mod etc;
 pub(crate) mod git;
 mod home;
+mod home_files;
 mod logins;
 mod mounts;
 mod search_path;

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::bounds::Bounds;
 use super::mounts::{Contents, described};
 use super::survey::Survey;
-use super::{etc, git, home, logins, program_name, search_path, toolchains};
+use super::{etc, git, home, home_files, logins, program_name, search_path, toolchains};
 use crate::egress::HostPattern;
 use crate::policy::{Grant, Policy, Profile};
 use crate::rules::InForce;
@@ -76,6 +76,7 @@ impl Setup {
         contents.grant(&mut survey, dirs, rules, &bounds)?;
         git::carry_settings(&mut contents, &mut survey, dirs, &rules.policy, &bounds);
         toolchains::add(&mut contents, &mut tool_survey, &bounds, tool_dirs);
+
         let git_dir = git::outside_directory(&bounds, &mut contents);
 
         let writable = contents.mounts.iter().filter(|mount| mount.writable).map(|mount| &*mount.source);
@@ -101,6 +102,7 @@ impl Setup {
         if let Some((name, profile)) = &setup.basis.profile {
             setup.variables.overlay(&profile.variables);
             setup.hosts.clone_from(&profile.egress_allow);
+            home_files::seed(&setup.spec.home_store, &profile.files);
             logins::share(dirs, name, &profile.login, Some(&home::home_store(dirs, workspace)));
         }
         let tools = setup.tools(tool_dirs, tool_survey, true);

@@ -29,6 +29,8 @@ pub struct Profile {
     pub egress_allow: Vec<HostPattern>,
     #[schemars(with = "BTreeMap<String, String>")]
     pub variables: Variables,
+    /// What the private home starts with: each file's path in it, and its text.
+    pub files: BTreeMap<RelativePath, String>,
     /// What makes up a login, which all workspaces share.
     pub login: Vec<Login>,
 }
@@ -49,6 +51,7 @@ impl Profile {
         self.unless.extend(more.unless);
         self.egress_allow.extend(more.egress_allow);
         self.variables.overlay(&more.variables);
+        self.files.extend(more.files);
         self.login.extend(more.login);
     }
 }

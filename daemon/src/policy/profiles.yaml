@@ -25,6 +25,12 @@ gemini:
     - oauth2.googleapis.com
     - www.googleapis.com
   variables: { GEMINI_SANDBOX: "false", NO_BROWSER: "true" }
+  files:
+    .gemini/settings.json: |
+      {
+        "privacy": { "usageStatisticsEnabled": false },
+        "general": { "enableAutoUpdate": false, "enableAutoUpdateNotification": false }
+      }
   login:
     - file: .gemini/oauth_creds.json
       keys: [access_token, refresh_token, id_token, token_type, scope, expiry_date]

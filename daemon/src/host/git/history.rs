@@ -19,9 +19,14 @@ const MAX_NAMES: usize = 3;
 /// Returns the notice if the index is small. For a larger one it is put in `late` afterwards.
 pub fn history_notice(workspace: &Path, rules: &InForce, late: Weak<Mutex<Vec<String>>>) -> Option<String> {
     let Sources { contract, policy_rules, .. } = &rules.sources;
-let mut reads = contract.rules.iter().chain(policy_rules).filter_map(|rule| rule.read).chain([contract.defaults.read]);
-reads.find(|&verdict| verdict == Verdict::Deny)?;
-let git_dir = git::dir_of(workspace)?;
+    let mut reads = contract
+        .rules
+        .iter()
+        .chain(policy_rules)
+        .filter_map(|rule| rule.read)
+        .chain([contract.defaults.read]);
+    reads.find(|&verdict| verdict == Verdict::Deny)?;
+    let git_dir = git::dir_of(workspace)?;
     if git_dir.join("index").metadata().ok()?.len() <= MAX_PROMPT_INDEX_BYTES {
         return notice(&git_dir, rules.evaluator());
     }

@@ -1,0 +1,50 @@
+//! Files in a private home. Sessions write there, so no link is followed and no FIFO waited on.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{Mode, OFlags, ResolveFlags};
+
+use crate::policy::RelativePath;
+
+const FOLDER: OFlags = OFlags::PATH.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+/// Makes those of a profile's files that the private home does not have yet.
+pub fn seed(home: &Path, files: &BTreeMap<RelativePath, String>) {
+    for (file, text) in files {
+        let written = parent_of(home, file).and_then(|(folder, name)| create(&folder, name, text));
+        if let Some(error) = written.err().filter(|error| error.kind() != io::ErrorKind::AlreadyExists) {
+            tracing::warn!("cannot make {}: {error}", home.join(&**file).display());
+        }
+    }
+}
+
+pub fn open(home: &Path, file: &RelativePath) -> io::Result<File> {
+    let home = rustix::fs::open(home, FOLDER, Mode::empty())?;
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    Ok(rustix::fs::openat2(home, &**file, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS)?.into())
+}
+
+/// The file's folder, which is made if need be, and its name there.
+pub fn parent_of<'a>(home: &Path, file: &'a RelativePath) -> io::Result<(OwnedFd, &'a OsStr)> {
+    let mut names = file.iter();
+    let last = names.next_back().expect("a relative path has a name");
+    let folder = names.try_fold(rustix::fs::open(home, FOLDER, Mode::empty())?, |parent, name| {
+        // If it is there, or cannot be made, opening it says all that matters.
+        let _ = rustix::fs::mkdirat(&parent, name, Mode::RWXU);
+        rustix::fs::openat(&parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())
+    })?;
+    Ok((folder, last))
+}
+
+/// Fails if anything has that name.
+pub fn create(folder: &OwnedFd, name: &OsStr, text: &str) -> io::Result<File> {
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    let mut file = File::from(rustix::fs::openat(folder, name, flags, Mode::from(0o600))?);
+    file.write_all(text.as_bytes())?;
+    Ok(file)
+}
