@@ -249,7 +249,7 @@ fn credential_names_without_a_secret_do_not_get_in_the_way() {
     let world = repository();
     world.host("echo A=1 | tee .env.example > .env.test; git add .; git commit -qm b");
     world.host("git switch -qc next; echo A=2 > .env.test; git commit -qam c; git switch -q main");
-    let outcome =
-        world.inside("cat .env.test && git switch -q next && cat .env.test && cp .env.example .env");
-    assert_eq!((outcome.ok(), &*outcome.stderr), ("A=1\nA=2", ""));
+    let outcome = world
+        .inside("cat .env.test && git switch -q next && cat .env.test && cp .env.example .env && cat .env");
+    assert_eq!((outcome.ok(), &*outcome.stderr), ("A=1\nA=2\nA=1", ""));
 }

@@ -20,6 +20,15 @@ fn the_policy_mounts_folders_and_files_and_status_shows_them() {
 }
 
 #[test]
+fn a_change_that_mounts_nothing_keeps_the_sandbox() {
+    let world = World::new();
+    world.inside("touch /tmp/work").ok();
+    world.policy("variables: {A: b}");
+    world.host("git init -q; mkdir ~/.config/git");
+    world.inside("test -e /tmp/work && test $A = b").ok();
+}
+
+#[test]
 fn a_mount_that_would_undo_the_sandbox_stops_the_start() {
     let world = World::new();
     world.host("mkdir -p ~/keys ../data ~/.deepcode; ln -s ../data data; echo 'version: 1' > ~/.deepcode/file-contract.yaml");

@@ -56,9 +56,9 @@ fn a_login_reaches_other_workspaces_and_settings_do_not() {
             && read("a", ".claude.json") == json!({"oauthAccount": "you", "mcpServers": "planted"})
     });
 
-    as_agent(&world, "claude", "a", "rm ~/.claude/.credentials.json").ok();
+    as_agent(&world, "claude", "b", "rm ~/.claude/.credentials.json").ok();
     eventually("a logout reaches it too", || {
-        as_agent(&world, "claude", "b", "ls -A ~/.claude").ok().is_empty()
+        as_agent(&world, "claude", "a", "ls -A ~/.claude").ok() == "settings.json"
     });
 }
 

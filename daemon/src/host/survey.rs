@@ -138,6 +138,12 @@ impl Survey {
         trail
     }
 
+    /// Like [`Self::follow`], but a folder that appears on the way to an absent path is no change.
+    pub fn follow_to_end(&mut self, path: &Path) -> Trail {
+        let trail = Self::default().follow(path);
+        if trail.is_absent() && self.look(path).is_err() { trail } else { self.follow(path) }
+    }
+
     /// Reads at most `limit` bytes of a regular file, and never waits on anything else.
     pub fn read(&mut self, trail: &Trail, limit: usize) -> io::Result<Vec<u8>> {
         if trail.dangles {

@@ -88,7 +88,7 @@ fn signing_notice(contents: &Contents, policy: &Policy, bounds: &Bounds, signs: 
 impl Carrier<'_> {
     fn append(&mut self, text: &mut Vec<u8>, file: &Path) {
         self.files_read += 1;
-        let trail = self.survey.follow(file);
+        let trail = self.survey.follow_to_end(file);
         if self.files_read > config::MAX_FILES || !self.bounds.may_offer(&trail) {
             return;
         }
@@ -141,7 +141,7 @@ impl Carrier<'_> {
     }
 
     fn read(&mut self, path: &Path) -> Option<Vec<u8>> {
-        let trail = self.survey.follow(path);
+        let trail = self.survey.follow_to_end(path);
         self.bounds.may_offer(&trail).then(|| self.survey.read(&trail, MAX_COPIED_BYTES).ok())?
     }
 
