@@ -30,3 +30,13 @@ impl World {
         assert!(outcome.code != 0 && outcome.stderr.contains("ermission denied"), "{script}: {outcome:#?}");
     }
 }
+
+#[test]
+fn every_test_that_the_security_page_names_exists() {
+    let page = include_str!("../../docs/security.md");
+    let rows = page.lines().filter(|line| line.starts_with('|'));
+    let named: Vec<&str> = rows.flat_map(|row| row.split('`').skip(1).step_by(2)).collect();
+    let listed = std::process::Command::new(std::env::current_exe().unwrap()).arg("--list").outcome();
+    assert!(!named.is_empty());
+    named.iter().for_each(|name| assert!(listed.ok().contains(&format!("::{name}: test")), "{name}"));
+}

@@ -8,8 +8,11 @@ use rustix::process::{Pid, Resource, Rlimit, setrlimit};
 /// Puts tags far above any count of locks that a program might compare the limit with.
 const BASE: u64 = 1 << 40;
 
-pub fn set(process: u64) -> rustix::io::Result<()> {
-    setrlimit(Resource::Locks, Rlimit { current: Some(BASE + process), maximum: Some(BASE + process) })
+pub fn set(process: u64) -> std::io::Result<()> {
+    let tag = Some(BASE + process);
+    setrlimit(Resource::Locks, Rlimit { current: tag, maximum: tag }).map_err(|_| {
+        std::io::Error::other("the daemon has a limit on file locks; start it with `ulimit -x unlimited`")
+    })
 }
 
 pub fn of(pid: Pid) -> Option<u64> {
