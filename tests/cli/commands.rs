@@ -43,6 +43,7 @@ fn status_shows_the_home_that_only_a_purge_deletes() {
     assert!(status.ok().contains(&home) && status.ok().contains("MOUNT"), "{status:#?}");
     world.ctl(&["destroy"]).ok();
     assert_eq!(world.inside("cat ~/note").ok(), "kept");
+    world.ctl(&["destroy"]).ok();
     world.ctl(&["destroy", "--purge"]).ok();
     assert!(!world.exists(home + "/note"));
 }

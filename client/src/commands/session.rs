@@ -1,8 +1,8 @@
 //! A session's lifecycle, and what is running.
 
 use realm_proto::api::{
-    CreateParams, DestroyParams, Empty, MaybeSessionParams, Method, SessionParams, Snapshot, State, Status,
-    method,
+    CreateParams, DestroyParams, Empty, Located, MaybeSessionParams, Method, SessionParams, Snapshot, State,
+    Status, method,
 };
 use realm_proto::printable;
 
@@ -54,11 +54,14 @@ pub fn stop(target: &Target, format: Format) -> Result<()> {
 
 pub fn destroy(target: &Target, purge: bool, format: Format) -> Result<()> {
     let mut daemon = Connection::open()?;
-    let session_id = target.exact(&mut daemon)?;
-    format.report(
-        &daemon.call::<method::SessionDestroy>(&DestroyParams { session_id, purge, ..Default::default() })?,
-        state_line,
-    )?;
+    let params = match target.session.clone() {
+        Some(session_id) => DestroyParams { session_id, purge, ..DestroyParams::default() },
+        None => {
+            let Located { session_id, workspace, workspace_base64 } = target.locate(&mut daemon)?;
+            DestroyParams { session_id, purge, workspace: Some(workspace), workspace_base64 }
+        }
+    };
+    format.report(&daemon.call::<method::SessionDestroy>(&params)?, state_line)?;
     mention_others(target)
 }
 
