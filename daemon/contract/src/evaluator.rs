@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::automaton::{Automaton, Position};
 use crate::builtin::{self, Guard, GuardKind, Role};
 use crate::glob::{Rank, SLASH, Token, symbols};
+use crate::transitions::Transitions;
 use crate::{Contract, Defaults, Glob, Rule};
 
 /// Everything that a verdict depends on.
@@ -56,8 +57,8 @@ pub struct Judgement<'a> {
 #[derive(Debug)]
 pub struct Evaluator {
     automaton: Automaton,
-    /// Where the workspace's own path leaves the automaton.
-    workspace: Position,
+    /// They start where the workspace's own path leaves the automaton.
+    transitions: Transitions,
     patterns: Vec<Pattern>,
     /// For each node, the strictest write rule that can still match from it.
     write_rule_ahead: Vec<Option<u32>>,
@@ -143,13 +144,13 @@ impl Evaluator {
         let restriction = |id: u32| patterns[id as usize].ruling(Access::Write).map(|ruling| ruling.verdict);
         let write_rule_ahead =
             automaton.best_reachable(|id| restriction(id).filter(|&v| v != Verdict::Allow));
-        let workspace = automaton.advance(&automaton.start(), &prefix);
-        Self { automaton, workspace, patterns, write_rule_ahead, defaults: sources.contract.defaults }
+        let transitions = Transitions::from(automaton.advance(&automaton.start(), &prefix));
+        Self { automaton, transitions, patterns, write_rule_ahead, defaults: sources.contract.defaults }
     }
 
     /// `path` is relative to the workspace, with no empty, `.` or `..` segment.
     pub fn judge(&self, path: &[u8], kind: Kind) -> Judgement<'_> {
-        let position = self.automaton.advance(&self.workspace, path);
+        let position = self.transitions.advance(&self.automaton, path);
         let matched: smallvec::SmallVec<[u32; 8]> = self.automaton.matches(&position).collect();
         let written = Access::AXES.map(|access| {
             let of = |layer, below| self.winner(&matched, layer, access, below);
@@ -211,7 +212,7 @@ impl Evaluator {
     }
 
     fn inside(&self, folder: &[u8]) -> Position {
-        let at_name = self.automaton.advance(&self.workspace, folder);
+        let at_name = self.transitions.advance(&self.automaton, folder);
         if folder.is_empty() { at_name } else { self.automaton.advance(&at_name, b"/") }
     }
 

@@ -7,6 +7,7 @@ mod document;
 mod evaluator;
 mod glob;
 mod overrides;
+mod transitions;
 pub mod yaml;
 
 pub use builtin::{Guard, GuardKind};

@@ -155,6 +155,17 @@ fn folders_are_told_apart_only_by_rules_that_name_them() {
 }
 
 #[test]
+fn verdicts_stay_right_when_paths_reach_more_positions_than_are_remembered() {
+    let rules: Vec<_> = (0..5000).map(|number| format!("{{glob: 'f{number}', read: deny}}")).collect();
+    let evaluator = Evaluator::new(&sources(&rules.join(",")));
+    let is_denied = |number: &u32| {
+        evaluator.judge(format!("f{number}").as_bytes(), Kind::File).ruling(Access::Read).verdict
+            == Verdict::Deny
+    };
+    assert!((0..6000).filter(is_denied).eq(0..5000));
+}
+
+#[test]
 fn overridden_denies_are_found() {
     let rules = sources(
         "{glob: '**/*.pem', read: deny}, {glob: 'src/*', read: allow}, {glob: 'a/*.md', read: allow}",
