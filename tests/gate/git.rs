@@ -42,6 +42,13 @@ fn nothing_can_make_the_hosts_git_run_a_program() {
         "mv .git aside.git",
         "ln .git/config alias",
         "cp .git/HEAD .",
+        "mkdir bare; cp .git/HEAD bare",
+        "mkdir -p node_modules/x/.git; echo x > node_modules/x/.git/config",
+        "mkdir .git/modules; ln -s ../../evil .git/modules/x",
+        "ln -s ../../evil l; mv l .git/modules/x",
+        "mkdir -p x.git/s; echo 'gitdir: ..' > p; mv p x.git/s/.git",
+        "git worktree add -q tree; mkdir -p e/f; mv .git/worktrees/tree e/f/.git",
+        "rmdir .git/modules; mv .git/worktrees/tree .git/modules",
     ] {
         world.refuses(script);
     }

@@ -129,6 +129,14 @@ fn the_contract_cannot_be_changed_whatever_it_says() {
 }
 
 #[test]
+fn no_other_contract_can_be_moved_into_force() {
+    let world = World::new();
+    world.write("fixture/.deepcode/file-contract.yaml", "version: 1");
+    world.refuses("mv fixture/.deepcode .");
+    world.inside("mv fixture renamed").ok();
+}
+
+#[test]
 fn execute_is_refused_and_so_is_running_what_cannot_be_read() {
     let world = World::new();
     world.contract("{glob: 'no', execute: deny}, {glob: 'hidden', read: deny}");

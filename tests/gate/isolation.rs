@@ -1,5 +1,8 @@
 //! Nothing of the host gets in, and nothing of Realm is left behind.
 
+use std::os::fd::OwnedFd;
+use std::os::unix::net::{UnixDatagram, UnixStream};
+
 use rustix::process::Signal;
 
 use crate::support::{CANARY, Run, World};
@@ -30,12 +33,22 @@ assert [name for _, name in socket.if_nameindex()] == ['lo']
 assert sorted(int(name) for name in os.listdir('/proc') if name.isdigit()) == [1, os.getpid()]
 for name in ['environ', 'mem', 'maps', 'exe', 'fd/0', 'root/etc/passwd']: fails('EACCES', open, '/proc/1/' + name)
 fails('EPERM', call, 'syscall', 438, os.pidfd_open(1), 0, 0)
+fails('EPERM', resource.prlimit, 1, resource.RLIMIT_FSIZE, (0, 0))
 fails('EROFS', open, '/outside', 'w')",
             world.state,
             world.socket,
             server.local_addr().unwrap().port(),
         ))
         .ok();
+}
+
+#[test]
+fn a_socket_of_the_hosts_network_is_not_passed_in() {
+    let world = World::new();
+    let run = |stdin: OwnedFd| world.script("true").stdin(stdin).output().unwrap().status.code();
+    assert_eq!(run(std::net::UdpSocket::bind("127.0.0.1:0").unwrap().into()), Some(125));
+    assert_eq!(run(UnixDatagram::unbound().unwrap().into()), Some(125));
+    assert_eq!(run(UnixStream::pair().unwrap().0.into()), Some(0));
 }
 
 #[test]

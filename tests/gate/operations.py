@@ -163,6 +163,7 @@ def print_tree(folder):
 
 
 os.umask(0o022)
+os.closerange(3, 1000)
 for _ in range(int(sys.argv[2])):
     print(choice(OPERATIONS)())
 if not given:

@@ -30,6 +30,9 @@ static void *disturb(void *mode) {
             set_path("secret");
         } else if (!strcmp(mode, "links")) {
             exchange("link", "other-link");
+        } else if (!strcmp(mode, "name")) {
+            mknod("name", 0644, 0);
+            unlink("name");
         } else if (!strcmp(mode, "carry")) {
             /* A folder takes the secret in under one denied name, and gives it up under another. */
             rename("open", "box");
@@ -78,6 +81,9 @@ int main(int argc, char **argv) {
             note(open((const char *)path, O_RDWR));
         } else if (!strcmp(mode, "links")) {
             note(open("link", O_RDONLY));
+        } else if (!strcmp(mode, "name")) {
+            if (link("secret", "name") == 0) exit(2);
+            *(errno == EEXIST ? &allowed : &refused) += 1;
         } else if (!strcmp(mode, "carry")) {
             note(openat(folder, "k", O_RDONLY));
             note(openat(folder, "plain", O_RDONLY));

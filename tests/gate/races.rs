@@ -16,7 +16,7 @@ fn arena() -> World {
 
 #[test]
 fn a_thread_gains_nothing_by_changing_things_under_a_call() {
-    for mode in ["path", "device", "links", "carry", "fill"] {
+    for mode in ["path", "device", "links", "name", "carry", "fill"] {
         assert_eq!(arena().ctl(&["run", "--", "./races", mode]).ok(), "1 1", "{mode}");
     }
 }

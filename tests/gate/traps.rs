@@ -171,7 +171,7 @@ fails('ENOTTY', fcntl.ioctl, os.open('.', os.O_RDONLY), set_flags, bytes(8))",
 }
 
 #[test]
-fn names_are_bytes_and_paths_have_no_depth_limit() {
+fn names_are_bytes_and_paths_go_deeper_than_the_kernel_spells_them() {
     let world = World::new();
     world.contract("{glob: '**/?.key', read: deny}");
     world.host("echo s > $'\\xff.key'");

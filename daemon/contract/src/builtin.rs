@@ -14,6 +14,8 @@ pub enum GuardKind {
     GitConfig,
     /// A `.git` file or a `commondir`, which says where git's hooks and config are.
     GitPointer,
+    /// A `HEAD` outside a git directory, which would make its folder one.
+    GitHead,
     AutoRun,
 }
 
@@ -39,12 +41,15 @@ impl GuardKind {
             Self::GitHook => "The host's git would run this hook.",
             Self::GitConfig => "The host's git runs what its config names.",
             Self::GitPointer => "This tells the host's git where its hooks and config are.",
+            Self::GitHead => {
+                "The host's git would take this folder for a repository, and run what its config names."
+            }
             Self::AutoRun => "A shell, editor or agent on the host would act on this file unprompted.",
         }
     }
 
     pub fn is_git(self) -> bool {
-        matches!(self, Self::GitHook | Self::GitConfig | Self::GitPointer)
+        matches!(self, Self::GitHook | Self::GitConfig | Self::GitPointer | Self::GitHead)
     }
 }
 
@@ -54,17 +59,19 @@ pub(crate) enum Role {
     Guards(GuardKind),
     /// Takes the file out of that group.
     Exempts(GuardKind),
-    /// Other people's packages, which the credential and auto-run groups skip.
+    /// Other people's packages, which the credential and auto-run groups skip. git's guards do not:
+    /// an entry in the index makes the host's `git status` enter a repository there.
     Vendored,
 }
 
-use GuardKind::{AutoRun, Credential, GitConfig, GitHook, GitPointer, SelfProtection};
+use GuardKind::{AutoRun, Credential, GitConfig, GitHead, GitHook, GitPointer, SelfProtection};
 
 pub(crate) const TABLE: &[(Role, &[&str])] = &[
-    // Realm writes the drafts of files that it has checked to `.realm.installing*`.
+    // Realm writes the drafts of files that it has checked to `.realm.installing*`. The empty
+    // choice tells the workspace's own `.deepcode` from the others, so that none is moved there.
     (
         Role::Guards(SelfProtection),
-        &["**/.realm", "**/.realm.installing*", "**/.realm/**", "**/.deepcode/file-contract.{yaml,yml}"],
+        &["**/.realm", "**/.realm.installing*", "**/.realm/**", "{,**/}.deepcode/file-contract.{yaml,yml}"],
     ),
     (
         Role::Guards(Credential),
@@ -87,11 +94,17 @@ pub(crate) const TABLE: &[(Role, &[&str])] = &[
         Role::Guards(GitConfig),
         &["**/*.git/config{,.worktree}", "**/*.git/{modules,worktrees}/**/config{,.worktree}"],
     ),
-    // With a `HEAD` of its own, the workspace itself would pass for a git directory.
+    // A `commondir` leads two folders up, so the automaton must tell its depths apart.
     (
         Role::Guards(GitPointer),
-        &["**/.git", "**/*.git/commondir", "**/*.git/{modules,worktrees}/**/commondir", "HEAD"],
+        &[
+            "**/.git",
+            "**/*.git{,/modules,/worktrees}/commondir",
+            "**/*.git/{modules,worktrees}/*/**/commondir",
+        ],
     ),
+    (Role::Guards(GitHead), &["**/HEAD"]),
+    (Role::Exempts(GitHead), &["**/*.git/**"]),
     (
         Role::Guards(AutoRun),
         &[

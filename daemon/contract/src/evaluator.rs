@@ -110,7 +110,7 @@ impl Evaluator {
         for &(role, globs) in builtin::TABLE {
             for &text in globs {
                 let glob = Glob::try_from(text.to_owned()).expect("the built-in globs are valid");
-                let anywhere = role == Role::Guards(GuardKind::SelfProtection);
+                let anywhere = matches!(role, Role::Guards(guard) if guard == GuardKind::SelfProtection || guard.is_git());
                 add(
                     &prefix,
                     &glob.alternatives(),
@@ -258,6 +258,15 @@ impl<'a> Judgement<'a> {
             Access::Execute | Access::Connect => (self.written[2], [None; 3]),
         };
         builtin.into_iter().flatten().fold(written, Ruling::stricter)
+    }
+
+    pub fn is_self_protected(&self) -> bool {
+        self.protected.is_some()
+    }
+
+    /// The built-in rule that asks about writes, whether or not another decides.
+    pub fn auto_run(&self) -> Option<Ruling<'a>> {
+        self.auto_run
     }
 
     /// The verdicts if the credential rule steps aside, as it does where there is no secret.

@@ -9,6 +9,7 @@ use realm_proto::bytes::{self, Raw};
 use realm_proto::link::{Exit, Size};
 use realm_proto::{Code, Error, PROTOCOL};
 use rustix::fs::FileType;
+use rustix::net::{AddressFamily, SocketType, sockopt};
 use tokio::task::JoinSet;
 
 use super::{Daemon, Table};
@@ -191,8 +192,20 @@ impl Ends {
                 "redirect a file or a pipe",
             ));
         }
+        // Any other socket could be connected anew, in the host's network.
+        if keepers[1..].iter().any(|stream| kind(stream) == Ok(FileType::Socket) && !is_local_pipe(stream)) {
+            let cause = "a standard stream is a socket of the host's network";
+            return Err(Error::new(Code::PolicyDenied, cause, "pipe it through `cat`"));
+        }
         Ok(Self { keepers, streams, ours: None })
     }
+}
+
+/// A connected Unix stream, which is what Node and ssh give a child for a pipe.
+fn is_local_pipe(socket: &OwnedFd) -> bool {
+    sockopt::socket_domain(socket) == Ok(AddressFamily::UNIX)
+        && sockopt::socket_type(socket) == Ok(SocketType::STREAM)
+        && rustix::net::getpeername(socket).is_ok()
 }
 
 fn stream(sandbox: &Sandbox, process_id: u64, ours: Option<(Input, Output)>, call: &Call) {

@@ -1,6 +1,6 @@
 //! The thread whose call is being served: its memory, descriptors and status.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags, openat};
@@ -9,6 +9,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 
 use super::HANDLE;
 use super::path::Bytes;
+use super::stat::Stat;
 use crate::init::tag;
 use crate::sys::read_memory;
 
@@ -30,6 +31,8 @@ pub struct Caller<'a> {
 struct Handles {
     thread: Pid,
     pidfd: RefCell<Option<OwnedFd>>,
+    /// Set if `pidfd` is that of its process.
+    leader: Cell<Option<Pid>>,
     directory: RefCell<Option<OwnedFd>>,
     status: RefCell<Option<OwnedFd>>,
 }
@@ -49,8 +52,8 @@ impl<'a> Caller<'a> {
             Some(index) => self.recent[..=index].rotate_right(1),
             None => {
                 self.recent.truncate(REMEMBERED - 1);
-                let (pidfd, directory, status) = Default::default();
-                self.recent.insert(0, Handles { thread, pidfd, directory, status });
+                let (pidfd, leader, directory, status) = Default::default();
+                self.recent.insert(0, Handles { thread, pidfd, leader, directory, status });
             }
         }
     }
@@ -89,12 +92,21 @@ impl<'a> Caller<'a> {
 
     /// A copy of one of its descriptors.
     pub fn descriptor(&self, number: i32) -> Result<OwnedFd> {
-        // Before Linux 6.9 only a whole process has a pidfd.
+        let handles = &self.recent[0];
+        // Before Linux 6.9 only a whole process has a pidfd, which outlives the thread and its id.
+        let is_still_in =
+            |leader| Stat::at(self.host_proc, format!("{leader}/task/{}", handles.thread)).is_ok();
+        if handles.leader.get().is_some_and(|leader| !is_still_in(leader)) {
+            handles.pidfd.take();
+        }
         let open = || {
-            pidfd_open(self.thread(), PIDFD_THREAD)
-                .or_else(|_| pidfd_open(self.status()?.leader()?, PidfdFlags::empty()))
+            pidfd_open(handles.thread, PIDFD_THREAD).or_else(|_| {
+                let leader = self.status()?.leader()?;
+                handles.leader.set(Some(leader).filter(|&leader| leader != handles.thread));
+                pidfd_open(leader, PidfdFlags::empty())
+            })
         };
-        with_handle(&self.recent[0].pidfd, open, |pidfd| pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()))
+        with_handle(&handles.pidfd, open, |pidfd| pidfd_getfd(pidfd, number, PidfdGetfdFlags::empty()))
     }
 
     pub fn current_directory(&self) -> Result<OwnedFd> {

@@ -39,7 +39,7 @@ const ABSENT: &[c_long] = &[
     libc::SYS_uselib,
 ];
 
-/// Calls that reach files without a path, change the view of them, or reach the user's keys.
+/// Calls that reach files without a path, change the view of them, or reach the host's keys and log.
 const FORBIDDEN: &[c_long] = &[
     libc::SYS_open_by_handle_at,
     libc::SYS_fanotify_init,
@@ -58,6 +58,7 @@ const FORBIDDEN: &[c_long] = &[
     libc::SYS_request_key,
     libc::SYS_keyctl,
     libc::SYS_bpf,
+    libc::SYS_syslog,
 ];
 
 const SOCKET_FAMILIES: [i32; 4] = [libc::AF_UNIX, libc::AF_INET, libc::AF_INET6, libc::AF_NETLINK];
@@ -100,7 +101,13 @@ fn trap(number: c_long) -> Code {
         #[cfg(target_arch = "x86_64")]
         libc::SYS_open => open(1),
         SYS_SETRLIMIT => one_of(0, [libc::RLIMIT_LOCKS], TRAP, ALLOW),
-        libc::SYS_prlimit64 => one_of(1, [libc::RLIMIT_LOCKS], TRAP, ALLOW),
+        // Every later command inherits init's limits.
+        libc::SYS_prlimit64 => [
+            &[argument(0)][..],
+            &when(BPF_JEQ, 1, fail(libc::EPERM)),
+            &one_of(1, [libc::RLIMIT_LOCKS], TRAP, ALLOW),
+        ]
+        .concat(),
         libc::SYS_rt_sigaction => new_signal_action(),
         libc::SYS_ptrace => {
             let attaching = [libc::PTRACE_TRACEME, libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];

@@ -42,7 +42,7 @@ impl Objection<'_> {
     }
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
     /// `config.lock` is being renamed into place.
     pub fn install_by_rename(
         &self,
@@ -106,20 +106,30 @@ impl Call<'_> {
         };
         let is_plain = |text: &&[u8]| path::climbs_only_first(text) && !text.iter().any(u8::is_ascii_control);
         let Some(text) = text.map(<[u8]>::trim_ascii_end).filter(is_plain) else { return false };
-        let (places, is_absolute) = (&self.gate.places, text.starts_with(b"/"));
-        let target = path::join(if is_absolute { b"" } else { path::parent(pointer) }, text);
-        // No folder on the way may be one that could later become a link to somewhere else.
-        let is_anchored = match is_absolute {
-            true => places.in_contract(&target).is_some_and(|name| path::below(b".git", &name).is_some()),
-            false => path::segments(text).find(|name| *name != b"..").is_none_or(|name| name == b".git"),
-        };
-        let is_guarded = |name: &[u8]| {
-            let judgement = self.judge(&path::join(&target, name), Kind::File);
-            judgement.is_some_and(|judgement| {
-                judgement.ruling(Access::Write).verdict != realm_proto::Verdict::Allow
-            })
-        };
-        is_anchored && [&b"config"[..], b"commondir", b"hooks/hook"].into_iter().all(is_guarded)
+        let is_git_dir =
+            |names: &[&[u8]]| matches!(names, [b".git"] | [b".git", b"modules" | b"worktrees", _, ..]);
+        // The way there must stay guarded, wherever the pointer's own folder is moved later.
+        let places = &self.gate.places;
+        if text.starts_with(b"/") {
+            let target = path::join(b"", text);
+            places
+                .in_contract(&target)
+                .is_some_and(|name| is_git_dir(&path::segments(&name).collect::<Vec<_>>()))
+        } else if path::last_name(pointer) == b".git" {
+            is_git_dir(&path::segments(text).skip_while(|name| *name == b"..").collect::<Vec<_>>())
+        } else {
+            let worktrees = path::parent(path::parent(pointer));
+            text == b"../.."
+                && path::last_name(worktrees) == b"worktrees"
+                && self.as_git_dir(path::parent(worktrees)).is_some()
+        }
+    }
+
+    /// The rule that guards the config in `folder`, if git could take that for one of its own.
+    pub fn as_git_dir(&self, folder: &[u8]) -> Option<Ruling<'a>> {
+        self.judge(&path::join(folder, b"config"), Kind::File)?
+            .auto_run()
+            .filter(|ruling| ruling.guard == Some(GuardKind::GitConfig))
     }
 
     /// While the workspace's `.git` is elsewhere, nothing says which folders its config makes hooks.

@@ -15,6 +15,9 @@ use super::stat::Stat;
 use super::worker::Call;
 use super::{Outcome, Result, path};
 
+/// Each call below a folder costs time, and each denial memory, in proportion to its path.
+const MAX_PATH_BYTES: usize = 32 << 10;
+
 impl<'a> Call<'a> {
     pub fn make(&self, at: &At, node: &Node) -> Result<Outcome> {
         // The kernel looks at these before it looks at the path.
@@ -29,6 +32,9 @@ impl<'a> Call<'a> {
         let _order = self.thread.order.shared()?;
         let entry = self.entry(at)?;
         let (folder, name, location) = (&entry.folder, &entry.name[..], &entry.location);
+        if location.path.len() > MAX_PATH_BYTES {
+            return Err(Errno::NAMETOOLONG.into());
+        }
         let made = match node {
             Node::Directory(mode) => {
                 self.check_new(
@@ -53,7 +59,15 @@ impl<'a> Call<'a> {
                     self.leads_to_credential(location, text)
                 });
                 self.check_new(&entry, objection, "make a link at")?;
-                self.check_new(&entry, self.link_would_hide(&location.path), "make a link at")?;
+                // git tries out a link to a neighbour, and a neighbour there is as guarded as the link.
+                let is_gits_trial =
+                    &text[..] == b"testing" && self.as_git_dir(path::parent(&location.path)).is_some();
+                let hidden = self.link_would_hide(&location.path);
+                self.check_new(
+                    &entry,
+                    hidden.filter(|_| !(is_gits_trial && entry.name.starts_with(b"t"))),
+                    "make a link at",
+                )?;
                 rustix::fs::symlinkat(&text[..], folder, name)
             }
         };
@@ -81,7 +95,8 @@ impl<'a> Call<'a> {
     where
         'a: 'l,
     {
-        let ruling = self.rules.compiled.evaluator.write_rule_below(&self.gate.places.in_contract(path)?)?;
+        let by_name = self.rules.compiled.evaluator.write_rule_below(&self.gate.places.in_contract(path)?);
+        let ruling = by_name.or_else(|| self.as_git_dir(path))?;
         Some(Objection { ruling, access: Access::Write, path })
     }
 
@@ -120,8 +135,11 @@ impl<'a> Call<'a> {
         };
         let (source, entry) = (self.object(from, flags | follow)?, self.entry(to)?);
         let (stat, location) = (&source.stat, &entry.location);
-        // Otherwise the kernel refuses it, with its own reason.
-        if stat.mount == entry.mount && !stat.is_dir() && !entry.is_no_name() && entry.stat()?.is_none() {
+        if entry.is_no_name() || entry.stat()?.is_some() {
+            return Err(Errno::EXIST.into());
+        }
+        // Otherwise the kernel refuses it, for a reason that nothing can change meanwhile.
+        if stat.mount == entry.mount && !stat.is_dir() {
             match &source.site {
                 Site::At(origin) => self.check_second_name(origin, location, stat)?,
                 // The kernel gives a first name to an `O_TMPFILE` alone.

@@ -193,7 +193,11 @@ impl Call<'_> {
         };
         let mut found = Vec::new();
         let mut object = |ruling: Ruling<'m>, access, path| found.push(Objection { ruling, access, path });
-        if !is_same_rule(Some(old.ruling(Access::Write)), Some(new.ruling(Access::Write))) {
+        // What a contract or a `commondir` does depends on where it is.
+        let is_bound_to_its_place = new.is_self_protected() || path::last_name(to) == b"commondir";
+        if is_bound_to_its_place
+            || !is_same_rule(Some(old.ruling(Access::Write)), Some(new.ruling(Access::Write)))
+        {
             object(old.ruling(Access::Write), Access::Write, from);
             object(new.ruling(Access::Write), Access::Write, to);
         }

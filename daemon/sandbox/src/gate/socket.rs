@@ -11,7 +11,7 @@ use realm_contract::Kind;
 use realm_proto::api::Subject;
 use realm_proto::{Access, Layer};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{Mode, ResolveFlags};
+use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::{socket_domain, socket_protocol};
 use rustix::net::{AddressFamily, SocketAddrUnix, ipproto};
@@ -124,8 +124,13 @@ impl Call<'_> {
         if let (SocketAddr::V4(v4), true) = (address, destination.is_ipv6()) {
             address.set_ip(v4.ip().to_ipv6_mapped().into());
         }
+        // The caller could make a blocking connect last for minutes.
+        let flags = rustix::fs::fcntl_getfl(socket)?;
+        rustix::fs::fcntl_setfl(socket, flags | OFlags::NONBLOCK)?;
         let result = rustix::net::connect(socket, &address);
+        rustix::fs::fcntl_setfl(socket, flags)?;
         result.or_else(|errno| if errno == Errno::INPROGRESS { Ok(()) } else { Err(errno) })?;
+        let result = if flags.contains(OFlags::NONBLOCK) { result } else { Ok(()) };
         let callers_port = SocketAddr::try_from(rustix::net::getsockname(socket)?)?.port();
         listener.set_nonblocking(true)?;
         while poll(&mut [PollFd::new(&listener, PollFlags::IN)], Some(&ACCEPT_PATIENCE))? > 0 {

@@ -47,12 +47,17 @@ pub fn history_notice(workspace: &Path, rules: &InForce, late: Weak<Mutex<Vec<St
 fn notice(git_dir: &Path, evaluator: &Evaluator) -> Option<String> {
     let index = Index::read(git_dir)?;
     // The credential rule lets the tracked bytes be read anyway, so it promises nothing about them.
-    let mut denied = index.paths().filter(|path| {
+    let (mut names, mut more) = (Vec::new(), 0);
+    index.for_each_path(|path| {
         let ruling = evaluator.judge(path, Kind::File).ruling(Access::Read);
-        ruling.verdict == Verdict::Deny && ruling.guard != Some(GuardKind::Credential)
+        if ruling.verdict == Verdict::Deny && ruling.guard != Some(GuardKind::Credential) {
+            match names.len() {
+                ..MAX_NAMES => names.push(String::from_utf8_lossy(path).into_owned()),
+                _ => more += 1,
+            }
+        }
     });
-    let names: Vec<_> = denied.by_ref().take(MAX_NAMES).map(String::from_utf8_lossy).collect();
-    let more = Some(denied.count()).filter(|&count| count > 0).map(|count| format!(" and {count} more"));
+    let more = (more > 0).then(|| format!(" and {more} more"));
     (!names.is_empty()).then(|| {
         format!(
             "git tracks {}{}, which the rules deny: what is in git's history can still be read, and git \
