@@ -35,8 +35,9 @@ fn r31_job_control_works_inside() {
     pty.wait_for_last_line("job>");
     pty.send(CTRL_Z);
     pty.wait_for("Stopped");
+    pty.wait_for_last_line("in$");
     pty.send("fg\r");
-    pty.wait_for_last_line("* 2)'");
+    pty.wait_for("fg\npython3");
     pty.send("ab\r");
     pty.wait_for("abab");
     pty.wait_for_last_line("job>");
