@@ -17,6 +17,7 @@ use crate::launch;
 
 /// A daemon that has not said who it is by now never will.
 pub const GREETING_PATIENCE: Duration = Duration::from_secs(60);
+const RESENDS: usize = 2;
 
 pub struct Connection {
     stream: UnixStream,
@@ -52,12 +53,21 @@ struct RpcError {
 impl Connection {
     /// To a daemon of this protocol, which is started if need be.
     pub fn open() -> Result<Self> {
-        let mut connection = Self::unchecked()?;
-        connection.check_protocol()?;
-        Ok(connection)
+        Ok(Self::open_with_info()?.0)
     }
 
-    /// Spares the round trip of [`Self::check_protocol`].
+    pub fn open_with_info() -> Result<(Self, Info)> {
+        let (connection, info) = until_read(|| Self::unchecked()?.greet())?;
+        check_protocol(&info)?;
+        Ok((connection, info))
+    }
+
+    /// To a daemon of any protocol, if one runs.
+    pub fn greet_if_running() -> Result<Option<(Self, Info)>> {
+        until_read(|| Self::if_running()?.map(Self::greet).transpose())
+    }
+
+    /// Spares the round trip that asks for the daemon's protocol.
     pub fn unchecked() -> Result<Self> {
         match Self::if_running()? {
             Some(connection) => Ok(connection),
@@ -79,23 +89,11 @@ impl Connection {
         }
     }
 
-    pub fn info(&mut self) -> Result<Info> {
+    fn greet(mut self) -> Result<(Self, Info)> {
         self.set_patience(Some(GREETING_PATIENCE));
-        let info = self.call::<method::DaemonInfo>(&Empty {});
+        let info = self.call::<method::DaemonInfo>(&Empty {})?;
         self.set_patience(None);
-        info
-    }
-
-    pub fn check_protocol(&mut self) -> Result<Info> {
-        let info = self.info()?;
-        if info.protocol == PROTOCOL {
-            return Ok(info);
-        }
-        let cause = format!(
-            "the daemon (realmd {}, pid {}) speaks protocol {}, and realmctl {VERSION} speaks {PROTOCOL}",
-            info.version, info.pid, info.protocol
-        );
-        Err(Failure::new(cause, "run `realmctl daemon stop`, which ends its sessions, and try again"))
+        Ok((self, info))
     }
 
     /// Bounds each wait for the daemon.
@@ -185,6 +183,28 @@ impl From<RpcError> for Failure {
     }
 }
 
+/// A daemon that is dying still takes connections. What it never read is safe to send to the next.
+pub fn until_read<T>(mut connect_and_ask: impl FnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..RESENDS {
+        match connect_and_ask() {
+            Err(failure) if failure.kind == Kind::Unread => {}
+            outcome => return outcome,
+        }
+    }
+    connect_and_ask()
+}
+
+pub fn check_protocol(info: &Info) -> Result<()> {
+    if info.protocol == PROTOCOL {
+        return Ok(());
+    }
+    let cause = format!(
+        "the daemon (realmd {}, pid {}) speaks protocol {}, and realmctl {VERSION} speaks {PROTOCOL}",
+        info.version, info.pid, info.protocol
+    );
+    Err(Failure::new(cause, "run `realmctl daemon stop`, which ends its sessions, and try again"))
+}
+
 fn misunderstood(detail: impl std::fmt::Display) -> Failure {
     let cause = format!("realmctl and the daemon do not understand each other ({detail})");
     Failure::new(cause, "run `realmctl daemon stop --keep-sessions` and try again")
@@ -195,6 +215,8 @@ pub fn lost(error: io::Error) -> Failure {
     if error.kind() == ErrorKind::WouldBlock {
         return Failure::new("the daemon does not answer", "end the realmd process and try again");
     }
+    // A Unix socket is reset only if it is closed with bytes unread.
+    let is_unread = matches!(error.kind(), ErrorKind::ConnectionReset | ErrorKind::BrokenPipe);
     Failure::new("the daemon closed the connection", "try again, and run `realmctl doctor` if it recurs")
-        .of_kind(Kind::Disconnected)
+        .of_kind(if is_unread { Kind::Unread } else { Kind::Disconnected })
 }

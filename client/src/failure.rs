@@ -18,6 +18,9 @@ pub enum Kind {
     Refused(Code),
     /// The daemon and this program did not understand each other.
     Misunderstood,
+    /// The daemon went before it had read the request.
+    Unread,
+    /// The daemon went, and may have carried out the request.
     Disconnected,
     /// Nobody reads our output any more.
     ClosedPipe,

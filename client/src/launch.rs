@@ -5,6 +5,8 @@ use std::os::fd::RawFd;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use nix::sys::signal::SigSet;
+
 use crate::failure::{Explain, Failure, Kind, Result};
 
 pub const REINSTALL: &str = "install realmd and realmctl in the same folder";
@@ -19,6 +21,8 @@ pub fn realmd() -> Result<PathBuf> {
 pub fn daemon<T>(connect: impl FnOnce() -> Result<Option<T>>) -> Result<T> {
     let realmd = realmd()?;
     close_inherited_descriptors();
+    // A mask is inherited too, and a `run` that starts over has blocked its signals.
+    SigSet::all().thread_unblock().or_exhausted("unblock signals")?;
     let mut child = Command::new(&realmd)
         .arg("--on-demand")
         .current_dir("/")
@@ -42,7 +46,7 @@ pub fn daemon<T>(connect: impl FnOnce() -> Result<Option<T>>) -> Result<T> {
 }
 
 /// The daemon would otherwise hold the caller's pipes and lock files open for as long as it lives.
-/// This program has opened nothing of its own yet.
+/// This program has nothing of its own open here.
 fn close_inherited_descriptors() {
     let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let open: Vec<RawFd> = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();

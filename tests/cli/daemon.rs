@@ -1,4 +1,5 @@
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::os::unix::fs::DirBuilderExt;
 
 use serde_json::{Value, json};
 
@@ -100,4 +101,23 @@ fn without_a_user_manager_service_install_changes_nothing() {
         .fails_with("any command starts the daemon");
     assert!(!world.home.join(".config/systemd").exists());
     world.ctl(&["daemon", "status"]).ok();
+}
+
+#[test]
+fn a_request_that_a_dying_daemon_never_read_goes_to_the_next() {
+    let world = World::new();
+    std::fs::DirBuilder::new().mode(0o700).create(world.socket.parent().unwrap()).unwrap();
+    for args in
+        [&["run", "--", "sh", "-c", "echo >>ran"][..], &["run", "-d", "true"], &["list"], &["daemon", "stop"]]
+    {
+        let _ = std::fs::remove_file(&world.socket);
+        let listener = realm_proto::socket::bind(&world.socket).unwrap();
+        let mut client = world.realmctl(args).background();
+        let (mut stream, _) = listener.accept().unwrap();
+        stream.read_exact(&mut [0]).unwrap();
+        drop((listener, stream));
+        client.finish().ok();
+        world.ctl(&["daemon", "stop"]).ok();
+    }
+    assert_eq!(world.read("ran"), "\n");
 }

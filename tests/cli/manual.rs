@@ -73,6 +73,7 @@ fn the_examples_of_the_cli_page_print_what_it_shows() {
 #[test]
 fn the_examples_of_the_other_pages_print_what_they_show() {
     let world = World::new();
+    run_transcripts(&world, include_str!("../../README.md"));
     run_transcripts(&world, include_str!("../../docs/install.md"));
     run_transcripts(&world, include_str!("../../docs/editors.md"));
 }

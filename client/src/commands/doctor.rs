@@ -5,7 +5,7 @@ use std::process::Command;
 
 use realm_proto::api::{CheckStatus, Checks, DoctorParams, method};
 
-use crate::connection::Connection;
+use crate::connection::{Connection, check_protocol};
 use crate::failure::{Explain, Failure, Result};
 use crate::launch;
 use crate::output::{BAD, Format, GOOD, WARY};
@@ -14,9 +14,9 @@ use crate::table::{cell, columns, styled};
 pub fn doctor(format: Format) -> Result<()> {
     let directory = std::env::current_dir().ok();
     // A socket that cannot be reached is one of the things that the checks explain.
-    let checks = match Connection::if_running() {
-        Ok(Some(mut daemon)) => {
-            daemon.check_protocol()?;
+    let checks = match Connection::greet_if_running() {
+        Ok(Some((mut daemon, info))) => {
+            check_protocol(&info)?;
             let directory = directory.and_then(|path| path.into_os_string().into_string().ok());
             daemon.call::<method::DoctorRun>(&DoctorParams { directory })?
         }

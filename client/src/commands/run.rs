@@ -7,7 +7,7 @@ use realm_proto::api::{Descriptors, Display, SpawnParams, Spawned, method};
 use realm_proto::{Code, PROTOCOL, bytes};
 
 use crate::args::Run;
-use crate::connection::Connection;
+use crate::connection::{Connection, until_read};
 use crate::failure::{Failure, Kind, Result};
 use crate::foreground::{Foreground, Link, Signals, Streams, Terminal, Watch};
 use crate::output::{self, Format};
@@ -16,11 +16,9 @@ use crate::target;
 const NOT_FOUND: u8 = 127;
 
 pub fn run(run: Run, format: Format) -> Result<u8> {
-    let params = spawn_params(run)?;
-    let daemon = Connection::unchecked()?;
-    let ran =
-        if params.detach { detached(daemon, &params, format) } else { attended(daemon, params, format) };
-    ran.or_else(explain)
+    let mut params = spawn_params(run)?;
+    let start = if params.detach { detached } else { attended };
+    until_read(|| start(Connection::unchecked()?, &mut params, format)).or_else(explain)
 }
 
 fn explain(failure: Failure) -> Result<u8> {
@@ -58,7 +56,7 @@ fn spawn_params(run: Run) -> Result<SpawnParams> {
     })
 }
 
-fn detached(mut daemon: Connection, params: &SpawnParams, format: Format) -> Result<u8> {
+fn detached(mut daemon: Connection, params: &mut SpawnParams, format: Format) -> Result<u8> {
     let spawned = daemon.call::<method::ProcessSpawn>(params)?;
     spawned.notices.iter().for_each(output::say);
     format.report(&spawned, |Spawned { session_id, process_id, .. }| {
@@ -70,7 +68,7 @@ fn detached(mut daemon: Connection, params: &SpawnParams, format: Format) -> Res
     Ok(0)
 }
 
-fn attended(mut daemon: Connection, mut params: SpawnParams, format: Format) -> Result<u8> {
+fn attended(mut daemon: Connection, params: &mut SpawnParams, format: Format) -> Result<u8> {
     let streams = Streams::inspect();
     let terminal = Terminal::of(&streams);
     let (link, far_end) = Link::pair()?;
@@ -81,7 +79,7 @@ fn attended(mut daemon: Connection, mut params: SpawnParams, format: Format) -> 
     params.approver = terminal.as_ref().is_some_and(Terminal::is_foreground);
 
     let signals = Signals::catch()?;
-    daemon.send::<method::ProcessSpawn>(&params, &descriptors)?;
+    daemon.send::<method::ProcessSpawn>(params, &descriptors)?;
     drop(far_end);
     if let Some(status) = signals.wait_for_reply(&daemon)? {
         return Ok(status);

@@ -9,6 +9,8 @@ use crate::connection::{self, Connection};
 use crate::failure::Result;
 
 pub fn relay() -> Result<()> {
+    // The first byte fixes a connection's framing, so the daemon is greeted on another.
+    Connection::open()?;
     let socket = Arc::new(Connection::unchecked()?.into_stream());
     let input_ended = Arc::new(AtomicBool::new(false));
     // Each direction has a thread, so back-pressure in one never stalls the other.
