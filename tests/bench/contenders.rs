@@ -77,6 +77,9 @@ impl Contender {
         let prefix = self.prefix.iter().map(|word| word.replace("$W", workspace.to_str().unwrap()));
         let mut words = prefix.chain(argv.iter().map(|&word| word.into()));
         let mut command = world.command(words.next().unwrap());
+        if self.name.starts_with("syd") {
+            command.env("LD_LIBRARY_PATH", Path::new(&self.prefix[0]).with_file_name("../seccomp/lib"));
+        }
         command.args(words).current_dir(workspace);
         command
     }

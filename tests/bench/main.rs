@@ -28,6 +28,7 @@ fn main() {
     fixtures::build_probe(&world, &world.scratch.join("probe"));
     starts::measure(&world, &table);
     workloads::measure(&world, &table, &tools);
+    drop(world);
     daemon::measure(&table);
     network::measure(&table);
 }

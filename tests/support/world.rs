@@ -47,7 +47,10 @@ impl World {
         // The build directory may be closed to the ordinary user.
         let bin = scratch.join("bin");
         fs::create_dir(&bin).unwrap();
-        for binary in [env!("CARGO_BIN_EXE_realmd"), env!("CARGO_BIN_EXE_realmctl")].map(Path::new) {
+        // `REALM_TEST_BINARIES=target/release` tries another build.
+        let built = Path::new(env!("CARGO_BIN_EXE_realmd")).parent().unwrap();
+        let built = std::env::var_os("REALM_TEST_BINARIES").map_or_else(|| built.into(), PathBuf::from);
+        for binary in &["realmd", "realmctl"].map(|name| built.join(name)) {
             if fs::hard_link(binary, bin.join(binary.file_name().unwrap())).is_err() {
                 Command::new("cp").arg(binary).arg(&bin).outcome().ok();
             }
