@@ -1,4 +1,4 @@
-//! `cargo bench [-- WORD...]`: Realm beside native and its peers, as an ordinary user, in one run.
+//! `tests/bench/run [WORD...]`: Realm beside native and its peers, as an ordinary user, in one run.
 //!
 //! The words choose rows by their names. `docs/performance.md` has the method.
 

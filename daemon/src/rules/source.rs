@@ -79,6 +79,12 @@ impl Source {
         state.outcome.clone()
     }
 
+    /// What [`Self::current`] last said, for a request that has just asked it.
+    pub fn last(&self) -> Outcome {
+        let last = self.state.lock().unwrap().as_ref().map(|state| state.outcome.clone());
+        last.unwrap_or_else(|| self.current())
+    }
+
     /// For a command that is about to start: [`Self::current`], once a file that has just gone has
     /// come back or stayed away.
     pub async fn settled(&self) -> Outcome {

@@ -87,7 +87,7 @@ impl Sandbox {
     /// Returns the command's id. `NOT_FOUND` means that there is no such program, and nothing else.
     pub async fn spawn(self: &Arc<Self>, mut launch: Launch) -> Result<u64, Error> {
         let work = self.session.activity.work();
-        let rules = self.settled_rules().await?;
+        let rules = self.last_rules()?;
         let setup = self.setup().ok_or_else(|| self.channel.closed())?;
         setup.adjust_argv(&mut launch.argv);
         let argv: Vec<_> = launch.argv.iter().map(|word| word.to_string_lossy().into_owned()).collect();

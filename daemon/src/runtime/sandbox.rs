@@ -231,6 +231,11 @@ impl Sandbox {
         self.apply(self.rules.source.settled().await)
     }
 
+    /// The same, where this request has looked at the disk already.
+    pub(super) fn last_rules(&self) -> Result<Arc<InForce>, Error> {
+        self.apply(self.rules.source.last())
+    }
+
     /// Brings the keeper's rules and the session's state up to date with the disk.
     pub fn refresh(&self) -> Result<Arc<InForce>, Error> {
         self.apply(self.rules.source.current())

@@ -1,6 +1,7 @@
 //! The thread whose call is being served: its memory, descriptors and status.
 
 use std::cell::{Cell, RefCell};
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags, openat};
@@ -113,7 +114,18 @@ impl<'a> Caller<'a> {
         self.open_in_proc("cwd", HANDLE)
     }
 
+    pub fn current_directory_path(&self) -> Result<Bytes> {
+        self.in_proc(|directory| {
+            let mut buffer = [MaybeUninit::uninit(); PATH_MAX];
+            Ok(Bytes::from_slice(rustix::fs::readlinkat_raw(directory, c"cwd", &mut buffer)?.0))
+        })
+    }
+
     fn open_in_proc(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
+        self.in_proc(|directory| openat(directory, name, flags, Mode::empty()))
+    }
+
+    fn in_proc<T>(&self, act: impl Fn(&OwnedFd) -> Result<T>) -> Result<T> {
         let open = || {
             openat(
                 self.host_proc,
@@ -122,9 +134,7 @@ impl<'a> Caller<'a> {
                 Mode::empty(),
             )
         };
-        with_handle(&self.recent[0].directory, open, |directory| {
-            openat(directory, name, flags, Mode::empty())
-        })
+        with_handle(&self.recent[0].directory, open, act)
     }
 
     pub fn status(&self) -> Result<Status> {

@@ -16,6 +16,9 @@ impl Call<'_> {
     /// The gate cannot exec for a caller, and the path may change before the kernel reads it. So
     /// `execute` is a guard rail, as it is anyway where a file can be copied.
     pub fn exec(&self, at: &At, flags: AtFlags) -> Result<Outcome> {
+        if flags.is_empty() && self.gate.system_trees.open(&at.path, OFlags::PATH).is_some() {
+            return Ok(Outcome::Continue);
+        }
         let object = self.steadily(|| self.object(at, flags))?;
         match &object.site {
             Site::At(location) if object.stat.is_file() => {

@@ -23,6 +23,7 @@ mod rename;
 mod resolve;
 mod restart;
 mod rules;
+mod shortcuts;
 mod socket;
 mod stat;
 mod worker;
@@ -91,6 +92,7 @@ pub struct Gate {
     root: OwnedFd,
     run_by_root: bool,
     places: places::Places,
+    system_trees: shortcuts::SystemTrees,
     rules: rules::Current,
     moves: order::Moves,
     pool: pool::Pool,
@@ -109,11 +111,14 @@ impl Gate {
         let Parts { listener, host, places, rules, names, uplink } = parts;
         listener.prefer_synchronous_wake_up();
         crate::sys::interrupt_on(fifo::TICK_SIGNAL);
+        let root = rustix::fs::open("/", HANDLE, Mode::empty())?;
+        let places = places::Places::new(spec, places, &host.proc)?;
         let gate = Arc::new(Self {
             listener,
-            root: rustix::fs::open("/", HANDLE, Mode::empty())?,
+            system_trees: shortcuts::SystemTrees::find(&root, &places),
+            root,
             run_by_root: rustix::process::geteuid().is_root(),
-            places: places::Places::new(spec, places, &host.proc)?,
+            places,
             rules: rules::Current::new(rules),
             moves: order::Moves::new(&host.rename_lock)?,
             pool: pool::Pool::new(),

@@ -7,8 +7,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard};
 
 use realm_contract::{GuardKind, Kind};
-use realm_proto::{Access, Verdict};
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, ResolveFlags, openat, openat2};
+use realm_proto::Access;
+use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat};
 use rustix::io::Errno;
 
 use super::decode::At;
@@ -21,7 +21,7 @@ use crate::plan::Area;
 /// `O_TMPFILE` without the `O_DIRECTORY` that it includes.
 const UNNAMED: OFlags = OFlags::TMPFILE.difference(OFlags::DIRECTORY);
 /// The gate must not wait on a FIFO or a lease by accident, nor gain a terminal.
-const FOR_THE_GATE: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
+pub const FOR_THE_GATE: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY).union(OFlags::CLOEXEC);
 
 fn reads(flags: OFlags) -> bool {
     flags & OFlags::ACCMODE != OFlags::WRONLY && !flags.contains(OFlags::PATH)
@@ -36,7 +36,7 @@ fn is_writable(flags: OFlags) -> bool {
     [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE))
 }
 
-fn accesses(flags: OFlags) -> impl Iterator<Item = Access> {
+pub fn accesses(flags: OFlags) -> impl Iterator<Item = Access> {
     reads(flags).then_some(Access::Read).into_iter().chain(writes(flags).then_some(Access::Write))
 }
 
@@ -62,6 +62,11 @@ impl Call<'_> {
         if flags.contains(OFlags::CREATE) {
             return self.open_or_create(at, flags, mode);
         }
+        if !writes(flags)
+            && let Some(file) = self.gate.system_trees.open(&at.path, flags)
+        {
+            return self.hand_over(file?, None, flags);
+        }
         if let Some((file, stat, area)) =
             self.gate.moves.undisturbed(|| self.open_plain(at, flags)).transpose()?.flatten()
         {
@@ -69,38 +74,6 @@ impl Call<'_> {
         }
         let object = self.steadily(|| self.find(at, !flags.contains(OFlags::NOFOLLOW)))?.existing()?;
         self.open_existing(object, flags)
-    }
-
-    /// The common case in one look-up: an allowed path with no link and no `..`. `None` if it is not that.
-    fn open_plain(&self, at: &At, flags: OFlags) -> Result<Option<(OwnedFd, Stat, Area)>, Errno> {
-        if flags.contains(OFlags::TRUNC) || path::climbs(&at.path) {
-            return Ok(None);
-        }
-        let (folder, mut path) = self.start_of(at)?;
-        path::push(&mut path, &at.path);
-        let is_allowed = |judgement: realm_contract::Judgement| {
-            accesses(flags).all(|access| judgement.ruling(access).verdict == Verdict::Allow)
-        };
-        let is_special = [&b"/proc"[..], b"/dev"].iter().any(|tree| path::below(tree, &path).is_some());
-        if is_special
-            || !self.judge(&path, Kind::File).is_none_or(is_allowed)
-            || (writes(flags) && self.locked(&path, false).is_some())
-        {
-            return Ok(None);
-        }
-        let file = match openat2(
-            folder,
-            &at.path[..],
-            flags | FOR_THE_GATE,
-            Mode::empty(),
-            ResolveFlags::NO_SYMLINKS,
-        ) {
-            Err(Errno::LOOP | Errno::NXIO | Errno::AGAIN | Errno::ROFS) => return Ok(None),
-            file => file?,
-        };
-        let stat = Stat::of(&file)?;
-        let area = self.gate.places.area(stat.mount, &path).ok_or(Errno::ACCESS)?;
-        Ok((!(self.gate.run_by_root && area == Area::System)).then_some((file, stat, area)))
     }
 
     fn open_or_create(&self, at: &At, flags: OFlags, mode: Mode) -> Result<Outcome> {

@@ -30,10 +30,13 @@ pub const INTERRUPTED: Errno = Errno::from_raw_os_error(512);
 const AGAIN: Errno = Errno::from_raw_os_error(513);
 
 /// Handlers for these are not watched. Faults and SIGPIPE come from the thread's own acts, and
-/// nearly every shell and interpreter catches the two keys, whose purpose is to interrupt.
-pub const UNWATCHED_SIGNALS: [i32; 10] = [
+/// nearly every shell and interpreter sets the terminal's signals, whose purpose is to interrupt.
+pub const UNWATCHED_SIGNALS: [i32; 13] = [
     libc::SIGINT,
     libc::SIGQUIT,
+    libc::SIGTSTP,
+    libc::SIGTTIN,
+    libc::SIGTTOU,
     libc::SIGILL,
     libc::SIGTRAP,
     libc::SIGABRT,

@@ -98,6 +98,8 @@ impl Thread {
     /// table of descriptors, for the calls that take no directory argument.
     fn enter(gate: &Gate) -> Result<Self, Errno> {
         crate::sys::unshare(UnshareFlags::FS)?;
+        // A caller is about to sleep anyway, and pushing it aside drags parallel callers onto one CPU.
+        crate::sys::schedule_as_batch();
         rustix::process::fchdir(&gate.host.own_descriptors)?;
         keep_capabilities(CapabilitySet::SYS_PTRACE)?;
         Ok(Self { order: Order(gate.reopen(&gate.host.rename_lock, OFlags::RDONLY)?), umask: None.into() })

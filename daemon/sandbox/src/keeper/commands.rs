@@ -61,16 +61,14 @@ impl Commands {
         let terminal =
             command.terminal.map(Terminal::open).transpose().map_err(|error| failed("open a pty", error))?;
 
-        let null = File::options()
-            .read(true)
-            .write(true)
-            .open("/dev/null")
-            .map_err(|error| failed("open /dev/null", error))?;
+        let open_null = || File::options().read(true).write(true).open("/dev/null");
+        let null = (terminal.is_none() && passed.len() < 3).then(open_null).transpose();
+        let null = null.map_err(|error| failed("open /dev/null", error))?;
         let controlling = terminal.as_ref().map(|terminal| terminal.slave.as_fd());
         let stream = |wanted| passed.iter().find(|(stream, _)| *stream == wanted).map(|(_, fd)| fd.as_fd());
         let streams = [Stream::Stdin, Stream::Stdout, Stream::Stderr]
-            .map(|name| stream(name).or(controlling).unwrap_or(null.as_fd()));
-        let descriptors: Vec<BorrowedFd> = streams.into_iter().chain(controlling).collect();
+            .map(|name| stream(name).or(controlling).or(null.as_ref().map(File::as_fd)));
+        let descriptors: Vec<BorrowedFd> = streams.into_iter().chain([controlling]).flatten().collect();
 
         let wire::Command { process, argv, cwd, timeout_ms, memo, .. } = command;
         let (environment, open_files) = (environment.into_iter().collect(), self.open_files);

@@ -93,6 +93,12 @@ pub fn interrupt_on(signal: Signal) {
     unsafe { sigaction(signal, &action) }.expect("the signal can be caught");
 }
 
+/// Has this thread wait its turn when it is woken, and not push the running one aside.
+pub fn schedule_as_batch() {
+    // SAFETY: the kernel only reads the one `sched_param`. A failure costs nothing but speed.
+    unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &libc::sched_param { sched_priority: 0 }) };
+}
+
 /// Sets attributes on a mount, and with `recursive` on all below it.
 pub fn restrict_mount(mount: BorrowedFd<'_>, attributes: MountAttrFlags, recursive: bool) -> Result<()> {
     let change =

@@ -1,0 +1,112 @@
+//! The common opens in one look-up each. Whatever does not fit takes the full resolution.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use realm_contract::{Judgement, Kind};
+use realm_proto::Verdict;
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
+use rustix::io::{Errno, Result};
+
+use super::decode::At;
+use super::open::{FOR_THE_GATE, accesses, writes};
+use super::places::Places;
+use super::stat::Stat;
+use super::worker::Call;
+use super::{HANDLE, path};
+use crate::plan::Area;
+
+/// `/usr` and `/etc`, where most opens go. What a look-up finds without leaving one of these
+/// read-only mounts needs no verdict, whatever links and `..` it has met.
+pub struct SystemTrees(Vec<Entrance>);
+
+struct Entrance {
+    prefix: Vec<u8>,
+    tree: OwnedFd,
+    /// How much of a path to drop. For `/lib`, which is a link to `usr/lib`, only the slash.
+    skip: usize,
+}
+
+impl SystemTrees {
+    /// Root has none, since it may read only some of what is there.
+    pub fn find(root: &OwnedFd, places: &Places) -> Self {
+        let entrance = |name: &str| {
+            let is_in_usr = readlinkat(root, name, [])
+                .is_ok_and(|link| link.as_bytes() == format!("usr/{name}").as_bytes());
+            let (top, skip) = if is_in_usr { ("usr", 1) } else { (name, name.len() + 2) };
+            let tree =
+                openat(root, top, HANDLE | OFlags::NOFOLLOW | OFlags::DIRECTORY, Mode::empty()).ok()?;
+            let area = places.area(Stat::of(&tree).ok()?.mount, format!("/{top}").as_bytes());
+            (area == Some(Area::System)).then(|| Entrance { prefix: format!("/{name}/").into(), tree, skip })
+        };
+        let names = ["usr", "lib", "etc", "bin", "lib64", "sbin"];
+        Self(
+            names
+                .into_iter()
+                .filter(|_| !rustix::process::geteuid().is_root())
+                .filter_map(entrance)
+                .collect(),
+        )
+    }
+
+    /// For reading. `None` if the path does not stay in one tree.
+    pub fn open(&self, path: &[u8], flags: OFlags) -> Option<Result<OwnedFd>> {
+        let Entrance { tree, skip, .. } =
+            self.0.iter().find(|entrance| path.starts_with(&entrance.prefix))?;
+        let rest = Some(&path[*skip..]).filter(|rest| rest.first().is_some_and(|&byte| byte != b'/'))?;
+        let opened = openat2(tree, rest, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_XDEV);
+        Some(opened).filter(|opened| !matches!(opened, Err(Errno::XDEV)))
+    }
+}
+
+impl Call<'_> {
+    /// An allowed path with no link and no `..`. `None` if it is not that.
+    pub fn open_plain(&self, at: &At, flags: OFlags) -> Result<Option<(OwnedFd, Stat, Area)>> {
+        if flags.contains(OFlags::TRUNC) || path::climbs(&at.path) {
+            return Ok(None);
+        }
+        if let Some(mut whole) = self.current_directory_of(at) {
+            // Spelling the way from the root costs less than holding the directory.
+            whole.push(b'/');
+            whole.extend_from_slice(&at.path);
+            match self.open_if_allowed(self.gate.root.as_fd(), &whole, b"", flags) {
+                Err(Errno::ACCESS | Errno::NAMETOOLONG) => return Ok(None),
+                opened => return opened,
+            }
+        }
+        let (folder, base) = self.start_of(at)?;
+        self.open_if_allowed(folder.as_fd(), &at.path, &base, flags)
+    }
+
+    fn current_directory_of(&self, at: &At) -> Option<path::Bytes> {
+        let starts_there =
+            at.directory == libc::AT_FDCWD && at.path.first().is_some_and(|&byte| byte != b'/');
+        let path = starts_there.then(|| self.caller.current_directory_path().ok())??;
+        (path.starts_with(b"/") && !path.ends_with(b" (deleted)")).then_some(path)
+    }
+
+    fn open_if_allowed(
+        &self,
+        folder: BorrowedFd<'_>,
+        spelled: &[u8],
+        base: &[u8],
+        flags: OFlags,
+    ) -> Result<Option<(OwnedFd, Stat, Area)>> {
+        let path = path::join(base, spelled);
+        let allows = |judgement: Judgement| {
+            accesses(flags).all(|access| judgement.ruling(access).verdict == Verdict::Allow)
+        };
+        let is_special = [&b"/proc"[..], b"/dev"].iter().any(|tree| path::below(tree, &path).is_some());
+        let is_locked = writes(flags) && self.locked(&path, false).is_some();
+        if is_special || is_locked || !self.judge(&path, Kind::File).is_none_or(allows) {
+            return Ok(None);
+        }
+        let file =
+            match openat2(folder, spelled, flags | FOR_THE_GATE, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
+                Err(Errno::LOOP | Errno::NXIO | Errno::AGAIN | Errno::ROFS) => return Ok(None),
+                file => file?,
+            };
+        let stat = Stat::of(&file)?;
+        let area = self.gate.places.area(stat.mount, &path).ok_or(Errno::ACCESS)?;
+        Ok((!(self.gate.run_by_root && area == Area::System)).then_some((file, stat, area)))
+    }
+}
