@@ -49,8 +49,8 @@ impl Contender {
             ("native", usize::MAX, String::new()),
             ("Realm", usize::MAX, format!("{}/bin/realmctl run --", world.scratch.display())),
             ("bubblewrap", usize::MAX, format!("/usr/bin/{BUBBLEWRAP}")),
-            ("sandbox-runtime", 5, format!("{}/srt --settings {home}/srt.json --", peers.display())),
-            ("Codex", 9, format!("{}/codex sandbox --", peers.display())),
+            ("sandbox-runtime", 3, format!("{}/srt --settings {home}/srt.json --", peers.display())),
+            ("Codex", 5, format!("{}/codex sandbox --", peers.display())),
             ("syd", 3, format!("{}/syd -P {home}/plain.syd-3 --", peers.display())),
             ("syd, sync", 3, format!("{}/syd -P {home}/sync.syd-3 --", peers.display())),
         ];
@@ -71,6 +71,10 @@ impl Contender {
 
     pub fn is_realm(&self) -> bool {
         self.name == "Realm"
+    }
+
+    pub fn is_peer(&self) -> bool {
+        !self.is_native() && !self.is_realm()
     }
 
     pub fn command(&self, world: &World, workspace: &Path, argv: &[&str]) -> Command {

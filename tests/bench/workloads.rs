@@ -32,6 +32,11 @@ const WORKLOADS: &[Workload] = &[
     Workload { name: "200 × `true` from a shell", files: 50, rounds: 15, before: "", script: "for i in {1..200}; do /usr/bin/true; done" },
     Workload { name: "Python start, 4 imports", files: 50, rounds: 31, before: "", script: "/usr/bin/python3 -c 'import json, re, subprocess, argparse'" },
     Workload { name: "1 GB written to a file", files: 50, rounds: 5, before: "sync", script: "dd if=/dev/zero of=work/large bs=1M count=1000 status=none" },
+];
+
+/// The peers sit these out.
+#[rustfmt::skip]
+const LONG_WORKLOADS: &[Workload] = &[
     Workload { name: "CPython's tests, 5 modules", files: 50, rounds: 3, before: "", script: "cd work; /usr/bin/python3 -m test test_json test_re test_pathlib test_zipfile test_argparse" },
     Workload { name: "`git checkout`, 5,000 files", files: 5_000, rounds: 5, before: "rm -r src; sync", script: "git checkout -q src" },
     Workload { name: "`python -m venv`", files: 50, rounds: 3, before: "", script: "/usr/bin/python3 -m venv work/venv" },
@@ -40,7 +45,7 @@ const WORKLOADS: &[Workload] = &[
 
 fn probe(world: &World, contender: &Contender, workspace: &Path, args: &[&str]) -> Option<f64> {
     let outcome = contender.command(world, workspace, &[&["./probe"], args].concat()).outcome();
-    if outcome.code != 0 && !contender.is_native() && !contender.is_realm() {
+    if outcome.code != 0 && contender.is_peer() {
         eprintln!("{} fails {args:?}: {:.200}", contender.name, outcome.stderr);
         return None;
     }
@@ -65,15 +70,19 @@ pub fn measure(world: &World, table: &Table, tools: &Tools) {
             (0..count).map(|number| format!("- {{glob: '{}', read: deny}}\n", rule(number))).collect();
         world.write(workspace.join(".realm/file-contract.yaml"), format!("version: 1\nrules:\n{rules}"));
         table.row(&format!("open + close, {label} rules"), 15, |contender| {
-            (contender.is_native() || contender.is_realm())
-                .then(|| probe(world, contender, &workspace, &open))?
+            (!contender.is_peer()).then(|| probe(world, contender, &workspace, &open))?
         });
     }
 
     fill(&world.scratch.join("archived"), 5000, 60);
     world.host(&format!("tar cf {}/files.tar -C ../archived .", small.display()));
-    for Workload { name, files, rounds, before, script } in WORKLOADS {
+    let all = WORKLOADS
+        .iter()
+        .map(|workload| (workload, true))
+        .chain(LONG_WORKLOADS.iter().map(|workload| (workload, false)));
+    for (Workload { name, files, rounds, before, script }, with_peers) in all {
         table.row(name, *rounds, |contender| {
+            (with_peers || !contender.is_peer()).then_some(())?;
             let workspace = repository(world, *files);
             world.host(&format!("cd {}; rm -rf work; mkdir work; {before}", workspace.display()));
             probe(world, contender, &workspace, &["run", "bash", "-c", script])
@@ -102,7 +111,7 @@ fn cargo_build(world: &World, table: &Table, tools: &Tools) {
         "PATH={tools}/rust/bin:$PATH CARGO_HOME=$PWD/target/home cargo build -q --offline -p realm-contract"
     );
     table.row("`cargo build`, Realm's contract crate", 3, |contender| {
-        (contender.is_native() || contender.is_realm()).then_some(())?;
+        (!contender.is_peer()).then_some(())?;
         world.host(&format!(
             "cd ..; [ -d sources ] || cp -r {tools}/sources .; cp probe sources; rm -rf sources/target"
         ));

@@ -16,6 +16,7 @@ mod judge;
 mod names;
 mod open;
 mod order;
+mod pace;
 mod path;
 mod places;
 mod pool;
@@ -96,6 +97,7 @@ pub struct Gate {
     rules: rules::Current,
     moves: order::Moves,
     pool: pool::Pool,
+    pace: pace::Pace,
     handovers: open::Handovers,
     restarts: restart::Restarts,
     saves: ask::Saves,
@@ -109,11 +111,11 @@ pub struct Gate {
 impl Gate {
     pub fn start(spec: &Spec, parts: Parts) -> io::Result<Arc<Self>> {
         let Parts { listener, host, places, rules, names, uplink } = parts;
-        listener.prefer_synchronous_wake_up();
         crate::sys::interrupt_on(fifo::TICK_SIGNAL);
         let root = rustix::fs::open("/", HANDLE, Mode::empty())?;
         let places = places::Places::new(spec, places, &host.proc)?;
         let gate = Arc::new(Self {
+            pace: pace::Pace::new(&listener),
             listener,
             system_trees: shortcuts::SystemTrees::find(&root, &places),
             root,

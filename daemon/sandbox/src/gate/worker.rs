@@ -39,6 +39,7 @@ pub fn serve(gate: &Arc<Gate>) {
     let mut caller = Caller::new(&gate.host.proc);
     while let Some(notification) = receive(gate) {
         gate.pool.took_call(gate);
+        gate.pace.note_call(notification.thread, &gate.listener);
         caller.turn_to(notification.thread);
         match serve_call(gate, &thread, &caller, &mut rules, &notification) {
             Ok(Outcome::Done) => gate.listener.answer(notification.id, Ok(0)),

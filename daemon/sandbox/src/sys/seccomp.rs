@@ -35,9 +35,10 @@ pub struct Listener(pub OwnedFd);
 
 impl Listener {
     /// Has caller and receiver hand over one CPU. Kernels before 6.6 lack this, and are only slower.
-    pub fn prefer_synchronous_wake_up(&self) {
+    pub fn wake_synchronously(&self, on: bool) {
+        let flags = if on { SYNC_WAKE_UP } else { 0 };
         // SAFETY: the argument is a number.
-        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP) };
+        unsafe { libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags) };
     }
 
     pub fn receive(&self) -> Result<Notification> {

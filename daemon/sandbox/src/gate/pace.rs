@@ -1,0 +1,39 @@
+//! Chooses how callers and the gate's threads wake each other.
+//!
+//! Handing one CPU back and forth is fastest for one caller. Several callers at once get dragged
+//! onto that one CPU by it, so while their calls interleave the scheduler chooses instead.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicI32, AtomicU32};
+
+use crate::sys::seccomp::Listener;
+
+/// How many calls must pass without interleaving before the callers count as one again.
+const CALM_CALLS: u32 = 256;
+
+/// Its threads race on it, and the worst result is a slower choice.
+#[derive(Default)]
+pub struct Pace {
+    last: AtomicI32,
+    before_last: AtomicI32,
+    calls_until_calm: AtomicU32,
+}
+
+impl Pace {
+    pub fn new(listener: &Listener) -> Self {
+        listener.wake_synchronously(true);
+        Self::default()
+    }
+
+    pub fn note_call(&self, thread: i32, listener: &Listener) {
+        let last = self.last.swap(thread, Relaxed);
+        if last != thread && self.before_last.swap(last, Relaxed) == thread {
+            if self.calls_until_calm.swap(CALM_CALLS, Relaxed) == 0 {
+                listener.wake_synchronously(false);
+            }
+        } else if self.calls_until_calm.fetch_update(Relaxed, Relaxed, |calls| calls.checked_sub(1)) == Ok(1)
+        {
+            listener.wake_synchronously(true);
+        }
+    }
+}
