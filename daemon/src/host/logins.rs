@@ -3,9 +3,11 @@
 //! Each workspace has its own copy of an agent's files, so that it cannot plant settings in
 //! another. Only the listed keys travel, from the copy that was saved last to the others.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::SystemTime;
 
 use realm_proto::Dirs;
@@ -20,73 +22,81 @@ use crate::policy::Login;
 const MAX_BYTES: u64 = 8 << 20;
 const DRAFT: &str = ".realm-login";
 
-/// Brings the newest login to one private home, or else to all that have used the profile.
-pub fn share(dirs: &Dirs, profile: &str, logins: &[Login], only: Option<&Path>) {
-    let homes = home::homes_of_profile(dirs, profile);
+/// Each copy's values when they were last passed on or brought in. Only a change from those is the
+/// session's own doing: agents save such files often for other keys, and a copy that was just
+/// brought in must not travel back over a logout.
+#[derive(Default)]
+struct Known(HashMap<PathBuf, Vec<Value>>);
+
+static KNOWN: LazyLock<Mutex<Known>> = LazyLock::new(Mutex::default);
+
+/// Brings the newest login to a private home.
+pub fn bring_in(dirs: &Dirs, profile: &str, logins: &[Login], home: &Path) {
+    let (mut known, homes) = (KNOWN.lock().unwrap(), home::homes_of_profile(dirs, profile));
     for login in logins {
-        let Some((values, saved)) = newest(&homes, login) else { continue };
-        install_in(homes.iter().filter(|&home| only.is_none_or(|only| only == home)), login, &values, saved);
+        // With no login anywhere, what a purged home once held is not logged out of.
+        known.0.remove(&home.join(&*login.file));
+        if let Some((values, saved)) = newest(&homes, login) {
+            known.install_in([home], login, &values, saved);
+        }
     }
 }
 
 /// Passes on each login and logout in `home`, for ever.
 pub async fn follow(dirs: &Dirs, profile: &str, logins: &[Login], home: &Path) {
-    let mut follower = Follower {
-        dirs: dirs.clone(),
-        profile: profile.into(),
-        home: home.into(),
-        logins: logins.iter().map(|login| (login.clone(), None)).collect(),
-    };
+    let what = Arc::new((dirs.clone(), profile.to_owned(), logins.to_vec(), home.to_owned()));
     loop {
-        let round = tokio::task::spawn_blocking(move || (follower.pass_on(), follower));
-        let Ok((survey, next)) = round.await else { return std::future::pending().await };
-        follower = next;
+        let what = what.clone();
+        let round = tokio::task::spawn_blocking(move || {
+            let (dirs, profile, logins, home) = &*what;
+            KNOWN.lock().unwrap().pass_on(&home::homes_of_profile(dirs, profile), logins, home)
+        });
+        let Ok(survey) = round.await else { return std::future::pending().await };
         watch::change_in(&survey).await;
     }
 }
 
-struct Follower {
-    dirs: Dirs,
-    profile: String,
-    home: PathBuf,
-    /// Each with its values when last seen. Agents save such files often, for other keys.
-    logins: Vec<(Login, Option<Vec<Value>>)>,
-}
-
-impl Follower {
+impl Known {
     /// Returns what to watch for the next change.
-    fn pass_on(&mut self) -> Survey {
+    fn pass_on(&mut self, homes: &[PathBuf], logins: &[Login], home: &Path) -> Survey {
         let mut survey = Survey::default();
-        for (login, seen) in &mut self.logins {
-            survey.depend_on(&self.home, &login.file);
+        for login in logins {
+            survey.depend_on(home, &login.file);
             // A file that is half written is no logout.
-            let Ok(document) = read(&self.home, login) else { continue };
-            match (std::mem::replace(seen, pick(&document, login)), &*seen) {
-                (before, now) if before == *now => {}
-                (Some(ended), None) => log_out(&self.dirs, &self.profile, login, &ended),
-                _ => share(&self.dirs, &self.profile, std::slice::from_ref(login), None),
+            let Ok(document) = read(home, login) else { continue };
+            match (self.0.get(&home.join(&*login.file)).cloned(), pick(&document, login)) {
+                (before, now) if before == now => {}
+                // Any other login is left alone: it may be the one that follows this.
+                (Some(ended), None) => {
+                    let holding = homes
+                        .iter()
+                        .filter(|&other| other == home || values_in(other, login).as_ref() == Some(&ended));
+                    self.install_in(holding, login, &vec![Value::Null; ended.len()], SystemTime::now());
+                }
+                _ => {
+                    if let Some((values, saved)) = newest(homes, login) {
+                        self.install_in(homes, login, &values, saved);
+                    }
+                }
             }
         }
         survey
     }
-}
 
-/// Leaves any other login alone: it may be the one that follows this.
-fn log_out(dirs: &Dirs, profile: &str, login: &Login, ended: &[Value]) {
-    let homes = home::homes_of_profile(dirs, profile);
-    let holding = homes.iter().filter(|home| values_in(home, login).as_deref() == Some(ended));
-    install_in(holding, login, &vec![Value::Null; ended.len()], SystemTime::now());
-}
-
-fn install_in<'a>(
-    homes: impl Iterator<Item = &'a PathBuf>,
-    login: &Login,
-    values: &[Value],
-    saved: SystemTime,
-) {
-    for home in homes {
-        if let Err(error) = install(home, login, values, saved) {
-            tracing::warn!("cannot update the login in {}: {error}", home.join(&*login.file).display());
+    fn install_in(
+        &mut self,
+        homes: impl IntoIterator<Item: AsRef<Path>>,
+        login: &Login,
+        values: &[Value],
+        saved: SystemTime,
+    ) {
+        for home in homes {
+            let file = home.as_ref().join(&*login.file);
+            match install(home.as_ref(), login, values, saved) {
+                Ok(()) if values.iter().all(Value::is_null) => drop(self.0.remove(&file)),
+                Ok(()) => drop(self.0.insert(file, values.to_vec())),
+                Err(error) => tracing::warn!("cannot update the login in {}: {error}", file.display()),
+            }
         }
     }
 }

@@ -103,7 +103,7 @@ impl Setup {
             setup.variables.overlay(&profile.variables);
             setup.hosts.clone_from(&profile.egress_allow);
             home_files::seed(&setup.spec.home_store, &profile.files);
-            logins::share(dirs, name, &profile.login, Some(&home::home_store(dirs, workspace)));
+            logins::bring_in(dirs, name, &profile.login, &home::home_store(dirs, workspace));
         }
         let tools = setup.tools(tool_dirs, tool_survey, true);
         setup.first_path.clone_from(&tools.path);
