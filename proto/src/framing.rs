@@ -181,6 +181,14 @@ mod tests {
             }
             prop_assert_eq!(received, texts);
         }
+
+        #[test]
+        fn any_bytes_give_frames_or_an_error(stream in "([Cc]ontent-Length: ?[-+0-9]{0,21}|\\r?\\n|\\r\\n\\r\\n|[ -~é]){0,24}") {
+            let mut inbox = Inbox::default();
+            inbox.push(stream.as_bytes());
+            let handed_out: usize = std::iter::from_fn(|| inbox.pop().ok()?).map(|frame| frame.json.len() + 1).sum();
+            prop_assert!(handed_out <= stream.len());
+        }
     }
 
     #[test]

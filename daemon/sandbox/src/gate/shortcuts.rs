@@ -35,8 +35,11 @@ impl SystemTrees {
             let (top, skip) = if is_in_usr { ("usr", 1) } else { (name, name.len() + 2) };
             let tree =
                 openat(root, top, HANDLE | OFlags::NOFOLLOW | OFlags::DIRECTORY, Mode::empty()).ok()?;
-            let area = places.area(Stat::of(&tree).ok()?.mount, format!("/{top}").as_bytes());
-            (area == Some(Area::System)).then(|| Entrance { prefix: format!("/{name}/").into(), tree, skip })
+            let top = format!("/{top}").into_bytes();
+            // Should the host replace a workspace in there, the tree would show the new one.
+            let holds_workspace = path::below(&top, &places.workspace).is_some();
+            (places.area(Stat::of(&tree).ok()?.mount, &top) == Some(Area::System) && !holds_workspace)
+                .then(|| Entrance { prefix: format!("/{name}/").into(), tree, skip })
         };
         let names = ["usr", "lib", "etc", "bin", "lib64", "sbin"];
         Self(

@@ -106,3 +106,29 @@ impl AsFd for Terminal {
         self.master.as_fd()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    /// A panic in the model would end the keeper, and the session with it.
+    const OUTPUT: &str =
+        r"(\x1b\[\??([0-9]{0,2}|65535|1049)(;[0-9]{0,2})?[@-~]|\x1b[0-~]|[\x07-\x0f]|a|漢|\u{301}){0,30}";
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_screen_model_survives_any_output_and_size(steps in prop::collection::vec((OUTPUT, 0..9u16, 0..9u16), 1..4)) {
+            let mut screen = Term::new(10, model_size(Size { rows: 0, columns: 0 }));
+            for (output, rows, columns) in steps {
+                screen.resize(model_size(Size { rows, columns }));
+                screen.process(output.as_bytes());
+                prop_assert!(screen.contents(ContentRegion::All).len() < 1 << 20);
+            }
+        }
+    }
+}
