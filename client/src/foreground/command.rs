@@ -121,12 +121,17 @@ impl Foreground {
     }
 
     /// Takes or gives back the terminal, and shows the notices and the question that are due.
-    fn update_terminal(&mut self) {
+    fn take_keys_if_wanted(&mut self) {
         let Some(terminal) = &mut self.terminal else { return };
         if self.wants_keys && !terminal.is_held() && terminal.hold() {
             // The window may have changed while this was a background job.
             self.link.send(&ToKeeper::Resize(terminal.size()));
         }
+    }
+
+    fn update_terminal(&mut self) {
+        self.take_keys_if_wanted();
+        let Some(terminal) = &mut self.terminal else { return };
         let Some(watch) = &mut self.watch else { return };
         for event in watch.update(terminal.is_held() || terminal.is_foreground()) {
             match event.what {
@@ -162,7 +167,11 @@ impl Foreground {
                     terminal.show(&terminal.screen.alternate_part(picture.as_bytes()));
                 }
                 FromKeeper::Output(bytes) | FromKeeper::Screen(bytes) => self.show(bytes.as_bytes()),
-                FromKeeper::WantsKeys => self.wants_keys = true,
+                // Echo must be off before the prompt that follows is seen.
+                FromKeeper::WantsKeys => {
+                    self.wants_keys = true;
+                    self.take_keys_if_wanted();
+                }
                 FromKeeper::Replaced => return Ok(Some(Ending::Replaced)),
                 FromKeeper::Exit(exit) => return Ok(Some(Ending::Exited(exit))),
             }
