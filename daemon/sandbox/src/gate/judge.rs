@@ -13,8 +13,9 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::ask::Asked;
-use super::resolve::{Entry, Location, process_of};
+use super::resolve::{Entry, Location};
 use super::stat::Stat;
+use super::walk::process_of;
 use super::worker::Call;
 use super::{Result, Stop, path};
 use crate::git;

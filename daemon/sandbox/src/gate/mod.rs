@@ -27,6 +27,7 @@ mod rules;
 mod shortcuts;
 mod socket;
 mod stat;
+mod walk;
 mod worker;
 
 use std::fs::File;

@@ -12,8 +12,9 @@ use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat};
 use rustix::io::Errno;
 
 use super::decode::At;
-use super::resolve::{Entry, Found, Location, Object, Site, process_of};
+use super::resolve::{Entry, Found, Location, Object, Site};
 use super::stat::Stat;
+use super::walk::process_of;
 use super::worker::Call;
 use super::{Outcome, Result, Stop, path};
 use crate::plan::Area;

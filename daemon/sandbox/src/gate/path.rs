@@ -35,6 +35,10 @@ pub fn last_name(path: &[u8]) -> &[u8] {
     &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
 }
 
+pub fn trim_slashes(path: &[u8]) -> &[u8] {
+    &path[..path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)]
+}
+
 /// The rest of `path` if it is `folder` or lies below it.
 pub fn below<'a>(folder: &[u8], path: &'a [u8]) -> Option<&'a [u8]> {
     let rest = path.strip_prefix(folder)?;
