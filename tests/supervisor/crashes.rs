@@ -99,11 +99,12 @@ fn two_hundred_kills_under_load_leave_no_orphan_bad_record_or_broken_chain() {
     let mut below = |bound: usize| random.next_u32() as usize % bound;
     for _ in 0..200 {
         let mut daemon = marked(&world, "exec realmd").stderr(Stdio::null()).spawn().unwrap();
-        let mut stream = None;
-        while stream.is_none() {
+        // A keeper that the last daemon was starting holds that daemon's socket until its exec.
+        let listener = |stream| rustix::net::sockopt::socket_peercred(stream).unwrap().pid;
+        let pid = rustix::process::Pid::from_child(&daemon);
+        while realm_proto::socket::connect(&world.socket).map(listener).ok() != Some(pid) {
             assert!(daemon.try_wait().unwrap().is_none(), "the daemon does not start");
             std::thread::sleep(Duration::from_millis(1));
-            stream = realm_proto::socket::connect(&world.socket).ok();
         }
         let mut api = Api::connect(&world.socket);
         let mut last = 0;

@@ -11,7 +11,8 @@ use realm_proto::bytes::Raw;
 use realm_proto::{Code, Dirs, Error, socket};
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
-use rustix::process::{FlockType, Pid, Signal, fcntl_getlk, kill_process};
+use rustix::net::sockopt::socket_peercred;
+use rustix::process::{FlockType, Pid, Signal, fcntl_getlk, kill_process, test_kill_process};
 use serde::{Deserialize, Serialize};
 
 use super::failed;
@@ -126,7 +127,10 @@ fn bind(dirs: &Dirs) -> io::Result<UnixListener> {
     let private = || Permissions::from_mode(0o700);
     make_private_folder(&dirs.runtime)?;
     fs::set_permissions(&dirs.runtime, private())?;
-    if socket::connect(&dirs.socket()).is_ok() {
+    // A keeper that a killed daemon was starting holds that daemon's socket until its exec.
+    let is_dead =
+        |stream| socket_peercred(stream).is_ok_and(|peer| test_kill_process(peer.pid) == Err(Errno::SRCH));
+    if socket::connect(&dirs.socket()).is_ok_and(|stream| !is_dead(stream)) {
         return Err(io::Error::other("a daemon with another XDG_STATE_HOME serves it"));
     }
     absent_as_none(fs::remove_file(dirs.socket()))?;
