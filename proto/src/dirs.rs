@@ -44,6 +44,11 @@ impl Dirs {
         self.state.join("sessions")
     }
 
+    /// Holds each running session's private `/tmp`.
+    pub fn scratch(&self) -> PathBuf {
+        self.state.join("tmp")
+    }
+
     pub fn audit(&self) -> PathBuf {
         self.state.join("audit")
     }

@@ -1,14 +1,15 @@
 //! Appending to a log.
 
-use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 
 use realm_proto::Dirs;
 use realm_proto::api::{Event, Happened};
 
 use super::Files;
 use super::chain::{Chain, Head, Line, MAX_LINE_BYTES};
+use crate::store::make_private_folder;
 
 const FIRST_WINDOW_BYTES: u64 = 4 << 10;
 
@@ -52,10 +53,7 @@ impl Log {
 
 impl End {
     fn find(files: &Files) -> io::Result<Self> {
-        DirBuilder::new()
-            .recursive(true)
-            .mode(0o700)
-            .create(files.log.parent().expect("it is in a folder"))?;
+        make_private_folder(files.log.parent().expect("it is in a folder"))?;
         let mut options = OpenOptions::new();
         let head = options.read(true).write(true).create(true).mode(0o600).open(&files.head)?;
         let log = options.append(true).open(&files.log)?;

@@ -9,14 +9,15 @@
 //! tmp/SESSION/             the keeper's, for a private /tmp
 //! ```
 
-use std::fs::{self, DirBuilder, File};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use realm_proto::{Code, Dirs, Error};
 
 use super::shown;
+use crate::store::make_private_folder;
 use crate::workspace;
 
 const VERSION: &str = "1\n";
@@ -93,18 +94,14 @@ fn exposure(state: &Path, path: &Path) -> PathBuf {
 
 /// Where the keeper may make the session's `/tmp`.
 pub(super) fn scratch(dirs: &Dirs, session_id: &str) -> Result<PathBuf, Error> {
-    let folder = dirs.state.join("tmp");
-    let real = make_folder(&folder).and_then(|()| folder.canonicalize());
+    let folder = dirs.scratch();
+    let real = make_private_folder(&folder).and_then(|()| folder.canonicalize());
     Ok(real.map_err(|error| unusable(&folder, &error))?.join(session_id))
 }
 
 fn touch(path: &Path) -> io::Result<File> {
     let open = || File::options().write(true).create(true).truncate(false).mode(0o600).open(path);
-    open().or_else(|_| make_folder(path.parent().unwrap_or(path)).and_then(|()| open()))
-}
-
-fn make_folder(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    open().or_else(|_| make_private_folder(path.parent().unwrap_or(path)).and_then(|()| open()))
 }
 
 fn unusable(path: &Path, error: &io::Error) -> Error {

@@ -141,14 +141,16 @@ impl<'a> Call<'a> {
         Some(Objection { ruling, access: Access::Write, path })
     }
 
+    /// The objection to writing a file, if it is this guard that decides.
+    fn guarded_as<'l>(&'l self, location: &'l Location, guard: GuardKind) -> Option<Objection<'l>> {
+        self.objection(location, Kind::File, Access::Write, || false).filter(|objection| objection.is(guard))
+    }
+
     /// libgit2 begins a repository with an empty config, which it never writes to. It gets one,
     /// with a descriptor that cannot write.
     pub fn first_config(&self, entry: &Entry<'_>, mode: Mode) -> Result<Option<OwnedFd>> {
         let has = |name: &str| Stat::at(&entry.folder, name).is_ok();
-        let is_config = || {
-            self.objection(&entry.location, Kind::File, Access::Write, || false)
-                .is_some_and(|objection| objection.is(GuardKind::GitConfig))
-        };
+        let is_config = || self.guarded_as(&entry.location, GuardKind::GitConfig).is_some();
         if !(&entry.name[..] == b"config" && has("objects") && !has("HEAD") && is_config()) {
             return Ok(None);
         }
@@ -162,13 +164,9 @@ impl<'a> Call<'a> {
     pub fn divert_pointer(&self, location: &Location, flags: OFlags) -> Result<Option<Outcome>> {
         let rewrites =
             flags & (OFlags::ACCMODE | OFlags::TRUNC | OFlags::EXCL) == OFlags::WRONLY | OFlags::TRUNC;
-        let is_pointer = || {
-            self.objection(location, Kind::File, Access::Write, || false)
-                .is_some_and(|objection| objection.is(GuardKind::GitPointer))
-        };
         if !(rewrites
             && matches!(path::last_name(&location.path), b".git" | b"commondir")
-            && is_pointer()
+            && self.guarded_as(location, GuardKind::GitPointer).is_some()
             && self.caller.program() == "git")
         {
             return Ok(None);
@@ -221,9 +219,7 @@ impl<'a> Call<'a> {
 
     fn install_pointer(&self, path: &Bytes, content: &[u8]) -> Result<()> {
         let entry = self.entry(&At { directory: libc::AT_FDCWD, path: path.clone() })?;
-        let objection = self.objection(&entry.location, Kind::File, Access::Write, || false);
-        let objection =
-            objection.filter(|objection| objection.is(GuardKind::GitPointer)).ok_or(Errno::ACCESS)?;
+        let objection = self.guarded_as(&entry.location, GuardKind::GitPointer).ok_or(Errno::ACCESS)?;
         self.install(&entry, objection, content, Mode::from(0o666) - self.caller.umask()?)
     }
 }

@@ -74,10 +74,6 @@ pub fn config_entries(bytes: &[u8]) -> Option<Vec<Entry>> {
     Some(entries)
 }
 
-pub fn changes_only_harmless_keys(old: &[u8], new: &[u8]) -> bool {
-    risky_keys(old, new, |_| false).is_empty()
-}
-
 /// What `new` sets that `old` did not, outside the harmless list. `is_safe_worktree` judges a
 /// `core.worktree`, which every submodule has.
 pub fn risky_keys(old: &[u8], new: &[u8], is_safe_worktree: impl Fn(&[u8]) -> bool) -> Vec<String> {
@@ -124,13 +120,14 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
-    use super::changes_only_harmless_keys;
+    use super::risky_keys;
 
     #[test]
     fn only_new_keys_that_can_run_something_are_risky() {
         let old = "[core]\n\tpager = less\n";
-        let harmless =
-            |added: &str| changes_only_harmless_keys(old.as_bytes(), format!("{old}{added}\n").as_bytes());
+        let harmless = |added: &str| {
+            risky_keys(old.as_bytes(), format!("{old}{added}\n").as_bytes(), |_| false).is_empty()
+        };
         assert!(harmless("[remote \"o\"]\nurl = git@example.com:a.git\n[branch \"m\"]\nremote = o"));
         assert!(harmless("[remote \"o\"]\nurl = https://[::1]/a"));
         for risky in [

@@ -9,7 +9,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub(crate) use config::risky_keys;
-pub use config::{Entry, changes_only_harmless_keys, config_entries};
+pub use config::{Entry, config_entries};
 pub use index::Index;
 use rustix::fs::{Mode, OFlags};
 
