@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use crate::support::{Run, World};
 
-/// A folder that every user can read: the peers, and for a real build, Rust and Realm's own sources.
+/// A folder that every user can read: the peers, packages to install, and for a real build, Rust and Realm's own sources.
 pub struct Tools(TempDir);
 
 impl Tools {
@@ -40,15 +40,29 @@ pub fn build_probe(world: &World, at: &Path) {
     world.host(&format!("cc -O2 -Wall -Wextra -Werror ../probe.c -o {}", at.display()));
 }
 
-/// A hundred files to a folder, each of a few kilobytes of source-like text.
+/// A hundred files to a folder.
+pub fn name(number: usize) -> String {
+    format!("package{}/module{}/component{number}.ts", number / 2000, number / 100 % 20)
+}
+
+pub fn contract(rules: usize) -> String {
+    const SHAPES: [&str; 4] =
+        ["**/*.secret#", "src/package#/private/**", "**/generated#/*.{js,ts}", "docs/#/**/*.md"];
+    let glob = |number: usize| SHAPES[number % SHAPES.len()].replace('#', &number.to_string());
+    let rules: String =
+        (0..rules).map(|number| format!("- {{glob: '{}', read: deny}}\n", glob(number))).collect();
+    format!("version: 1\nrules:\n{rules}")
+}
+
+/// Files of source-like text.
 pub fn fill(folder: &Path, files: usize, lines: usize) {
     for number in 0..files {
-        let parent = folder.join(format!("package{}/module{}", number / 2000, number / 100 % 20));
-        fs::create_dir_all(&parent).unwrap();
+        let path = folder.join(name(number));
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
         let text: String = (0..lines)
             .map(|line| format!("export const value{line} = compute({number}, {line});\n"))
             .collect();
-        fs::write(parent.join(format!("component{number}.ts")), text).unwrap();
+        fs::write(path, text).unwrap();
     }
 }
 
@@ -59,7 +73,7 @@ pub fn repository(world: &World, files: usize) -> PathBuf {
     if !top.exists() {
         fill(&top.join("src"), files, if files > 100_000 { 0 } else { 60 });
         world.host(&format!(
-            "cd {}; cp ../probe .; echo KEY=1 > .env; printf '.env\\nwork\\n' > .gitignore; git init -q; git config gc.auto 0
+            "cd {}; cp ../probe .; echo KEY=1 > .env; printf '.env\\nwork\\n*.tar\\n' > .gitignore; git init -q; git config gc.auto 0
              realmctl contract init; git add .; git commit -qm first; sync; git status",
             top.display()
         ));

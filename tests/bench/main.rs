@@ -2,13 +2,15 @@
 //!
 //! The words choose rows by their names. `docs/performance.md` has the method.
 
+mod calls;
 mod contenders;
-mod daemon;
 mod fixtures;
 #[allow(dead_code)]
 #[path = "../network/lab.rs"]
 mod lab;
+mod memory;
 mod network;
+mod sheet;
 mod starts;
 #[path = "../support/mod.rs"]
 mod support;
@@ -29,6 +31,7 @@ fn main() {
     starts::measure(&world, &table);
     workloads::measure(&world, &table, &tools);
     drop(world);
-    daemon::measure(&table);
+    memory::measure(&table);
     network::measure(&table);
+    calls::measure(&table);
 }

@@ -3,9 +3,9 @@
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
-use crate::daemon::{family, pss};
 use crate::fixtures::build_probe;
 use crate::lab::{Network, Side};
+use crate::memory::{family, pss};
 use crate::support::{Run, World};
 use crate::table::Table;
 

@@ -3,13 +3,14 @@
 use serde_json::json;
 
 use crate::fixtures::repository;
+use crate::sheet::exchange;
 use crate::support::World;
-use crate::table::{Table, seconds, time};
+use crate::table::{Table, grouped, time};
 
 const TRUE: &str = "/usr/bin/true";
 
 pub fn measure(world: &World, table: &Table) {
-    for (files, size) in [(50, "50"), (50_000, "50,000"), (500_000, "500,000")] {
+    for (files, size) in [50, 50_000, 500_000].map(|files| (files, grouped(files))) {
         table.row(&format!("Start `true`, {size} files"), 200, |contender| {
             Some(time(&mut contender.command(world, &repository(world, files), &[TRUE])))
         });
@@ -23,9 +24,7 @@ pub fn measure(world: &World, table: &Table) {
     }
     let (session, mut api) = (world.session(), world.api());
     table.row("`process.run` of `true`", 1000, |contender| match contender.is_realm() {
-        true => {
-            Some(seconds(|| drop(api.call("process.run", json!({"sessionId": session, "argv": [TRUE]})))))
-        }
+        true => Some(exchange(&mut api, "process.run", json!({"sessionId": session, "argv": [TRUE]})).0),
         false => contender.is_native().then(|| time(&mut contender.command(world, &world.project, &[TRUE]))),
     });
 }

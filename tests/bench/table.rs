@@ -1,5 +1,6 @@
 //! Takes turns between the contenders, and prints medians as a Markdown table.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
@@ -27,8 +28,12 @@ impl<'a> Table<'a> {
             return;
         }
         let mut samples = vec![Vec::new(); self.contenders.len()];
+        let order = BuildHasherDefault::<DefaultHasher>::default();
         for round in 0..=rounds {
-            for (contender, samples) in self.contenders.iter().zip(&mut samples) {
+            // What ran just before sways the scheduler, so each round has another order.
+            let mut turns: Vec<_> = self.contenders.iter().zip(&mut samples).collect();
+            turns.sort_by_key(|(contender, _)| order.hash_one((round, contender.name)));
+            for (contender, samples) in turns {
                 // The first round only warms the caches. A peer that is slow to start takes fewer.
                 if round <= contender.most_rounds {
                     samples.extend(sample(contender).filter(|_| round > 0));
@@ -48,9 +53,17 @@ impl<'a> Table<'a> {
     }
 }
 
-fn median(mut samples: Vec<f64>) -> Option<f64> {
+pub fn median(mut samples: Vec<f64>) -> Option<f64> {
     samples.sort_by(f64::total_cmp);
     samples.get(samples.len() / 2).copied()
+}
+
+/// With commas between the thousands.
+pub fn grouped(number: usize) -> String {
+    match number {
+        ..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
 }
 
 pub fn duration(seconds: f64) -> String {

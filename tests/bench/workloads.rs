@@ -5,43 +5,81 @@ use std::path::Path;
 use std::process::Stdio;
 
 use crate::contenders::Contender;
-use crate::fixtures::{Tools, fill, repository};
+use crate::fixtures::{Tools, contract, repository};
 use crate::support::{Run, World};
-use crate::table::{Table, seconds};
+use crate::table::{Table, grouped, seconds};
 
 struct Workload {
+    /// A `#` stands for the size.
     name: &'static str,
-    files: usize,
+    /// The peers take part at the first size alone. The scripts have it as `$N`.
+    sizes: &'static [usize],
+    /// Whether the repository has that many files, or 50.
+    is_tree: bool,
     rounds: usize,
     /// Runs on the host before each sample, in the repository, with `work` empty.
     before: &'static str,
     script: &'static str,
 }
 
-const C_FILES: &str = r"cd work; for i in {1..40}; do printf '#include <stdio.h>\nint f%d(void) { return puts(__FILE__); }\n' $i > f$i.c; done
+const ARCHIVE: &str = "[ -f src.tar ] || tar cf src.tar src; sync";
+const UNPACKED: &str = "[ -f src.tar ] || tar cf src.tar src; tar xf src.tar -C work";
+const C_FILES: &str = r"cd work; for i in $(seq 2 $N); do printf '#include <stdio.h>\nint f%d(void) { return puts(__FILE__); }\n' $i > f$i.c; done
     echo 'int main(void) { return 0; }' > main.c; echo 'main: $(patsubst %.c,%.o,$(wildcard *.c))' > Makefile";
-const JAVA_FILES: &str = r#"cd work; for i in {1..300}; do echo "class C$i { java.util.List<C$((i % 300 + 1))> next; }" > C$i.java; done"#;
+const JAVA_FILES: &str = r#"cd work; for i in $(seq $N); do echo "class C$i { java.util.List<C$((i % N + 1))> next; }" > C$i.java; done"#;
+const NPM_INSTALL: &str = "cd work; npm install --offline --ignore-scripts --no-audit --cache cache";
+const PIP_INSTALL: &str =
+    "/usr/bin/python3 -m venv work/venv; work/venv/bin/pip install --no-index work/*.whl";
 
 #[rustfmt::skip]
 const WORKLOADS: &[Workload] = &[
-    Workload { name: "`git status`, 50,000 files", files: 50_000, rounds: 15, before: "", script: "git status" },
-    Workload { name: "`rg`, 50,000 files", files: 50_000, rounds: 9, before: "", script: "rg absent . || [ $? = 1 ]" },
-    Workload { name: "`tar x`, 5,000 files", files: 50, rounds: 9, before: "sync", script: "tar xf files.tar -C work" },
-    Workload { name: "`rm -r`, 5,000 files", files: 50, rounds: 9, before: "tar xf files.tar -C work", script: "rm -r work/*" },
-    Workload { name: "`make -j2`, 41 tiny C files", files: 50, rounds: 9, before: C_FILES, script: "make -j2 -C work" },
-    Workload { name: "200 × `true` from a shell", files: 50, rounds: 15, before: "", script: "for i in {1..200}; do /usr/bin/true; done" },
-    Workload { name: "Python start, 4 imports", files: 50, rounds: 31, before: "", script: "/usr/bin/python3 -c 'import json, re, subprocess, argparse'" },
-    Workload { name: "1 GB written to a file", files: 50, rounds: 5, before: "sync", script: "dd if=/dev/zero of=work/large bs=1M count=1000 status=none" },
+    Workload { name: "`git status`, # files", sizes: &[50_000, 500_000], is_tree: true, rounds: 15, before: "", script: "git status" },
+    Workload { name: "`rg`, # files", sizes: &[50_000, 500_000], is_tree: true, rounds: 9, before: "", script: "rg absent . || [ $? = 1 ]" },
+    Workload { name: "`tar x`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 15, before: ARCHIVE, script: "tar xf src.tar -C work" },
+    Workload { name: "`rm -r`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 15, before: UNPACKED, script: "rm -r work/*" },
+    Workload { name: "`make -j2`, # tiny C files", sizes: &[41, 410], is_tree: false, rounds: 9, before: C_FILES, script: "make -j2 -C work" },
+    Workload { name: "# × `true` from a shell", sizes: &[200, 2000], is_tree: false, rounds: 15, before: "", script: "for ((i = 0; i < N; i++)); do /usr/bin/true; done" },
+    Workload { name: "Python start, # imports", sizes: &[4], is_tree: false, rounds: 61, before: "", script: "/usr/bin/python3 -c 'import json, re, subprocess, argparse'" },
+    Workload { name: "# GB written to a file", sizes: &[1], is_tree: false, rounds: 9, before: "sync", script: "dd if=/dev/zero of=work/large bs=1M count=${N}000 status=none" },
 ];
 
 /// The peers sit these out.
 #[rustfmt::skip]
 const LONG_WORKLOADS: &[Workload] = &[
-    Workload { name: "CPython's tests, 5 modules", files: 50, rounds: 3, before: "", script: "cd work; /usr/bin/python3 -m test test_json test_re test_pathlib test_zipfile test_argparse" },
-    Workload { name: "`git checkout`, 5,000 files", files: 5_000, rounds: 5, before: "rm -r src; sync", script: "git checkout -q src" },
-    Workload { name: "`python -m venv`", files: 50, rounds: 3, before: "", script: "/usr/bin/python3 -m venv work/venv" },
-    Workload { name: "`javac`, 300 files", files: 50, rounds: 3, before: JAVA_FILES, script: "javac -d work/out work/*.java" },
+    Workload { name: "CPython's tests, # modules", sizes: &[5], is_tree: false, rounds: 3, before: "", script: "cd work; /usr/bin/python3 -m test test_json test_re test_pathlib test_zipfile test_argparse" },
+    Workload { name: "`git checkout`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 9, before: "rm -r src; sync", script: "git checkout -q src" },
+    Workload { name: "`javac`, # files", sizes: &[300, 3000], is_tree: false, rounds: 5, before: JAVA_FILES, script: "javac -d work/out work/*.java" },
+    Workload { name: "`python -m venv`", sizes: &[1], is_tree: false, rounds: 3, before: "", script: "/usr/bin/python3 -m venv work/venv" },
 ];
+
+/// These need what `install-peers` downloads, which `before` finds in `$PEERS`.
+#[rustfmt::skip]
+const INSTALLS: &[Workload] = &[
+    Workload { name: "A venv and `pip install` of Django and SymPy", sizes: &[1], is_tree: false, rounds: 3, before: "cp $PEERS/wheels/* work; sync", script: PIP_INSTALL },
+    Workload { name: "`npm install` of ESLint and TypeScript", sizes: &[1], is_tree: false, rounds: 5, before: "cp -rT $PEERS/eslint work; sync", script: NPM_INSTALL },
+    Workload { name: "`npm install` of react-scripts", sizes: &[1], is_tree: false, rounds: 3, before: "cp -rT $PEERS/react-scripts work; sync", script: NPM_INSTALL },
+];
+
+impl Workload {
+    fn measure(&self, world: &World, table: &Table, peers: &Path, with_peers: bool) {
+        for &size in self.sizes {
+            let is_first = size == self.sizes[0];
+            let rounds = if is_first { self.rounds } else { 3 };
+            table.row(&self.name.replace('#', &grouped(size)), rounds, |contender| {
+                ((with_peers && is_first) || !contender.is_peer()).then_some(())?;
+                let workspace = repository(world, if self.is_tree { size } else { 50 });
+                let place = format!("N={size} PEERS={}; cd {}", peers.display(), workspace.display());
+                world.host(&format!("{place}; rm -rf work; mkdir work; {}", self.before));
+                probe(
+                    world,
+                    contender,
+                    &workspace,
+                    &["run", "bash", "-ec", &format!("N={size}; {}", self.script)],
+                )
+            });
+        }
+    }
+}
 
 fn probe(world: &World, contender: &Contender, workspace: &Path, args: &[&str]) -> Option<f64> {
     let outcome = contender.command(world, workspace, &[&["./probe"], args].concat()).outcome();
@@ -59,37 +97,19 @@ pub fn measure(world: &World, table: &Table, tools: &Tools) {
     table.row("open + close, system file", 9, |contender| {
         probe(world, contender, &small, &["open", "/usr/include/stdio.h", "20000"])
     });
-    for (count, label) in [(5, "5"), (1000, "1,000")] {
-        let workspace = repository(world, 51 + count);
-        let rule = |number: usize| {
-            ["**/*.secret#", "src/package#/private/**", "**/generated#/*.{js,ts}", "docs/#/**/*.md"]
-                [number % 4]
-                .replace('#', &number.to_string())
-        };
-        let rules: String =
-            (0..count).map(|number| format!("- {{glob: '{}', read: deny}}\n", rule(number))).collect();
-        world.write(workspace.join(".realm/file-contract.yaml"), format!("version: 1\nrules:\n{rules}"));
-        table.row(&format!("open + close, {label} rules"), 15, |contender| {
+    for rules in [5, 1000] {
+        let workspace = repository(world, 51 + rules);
+        world.write(workspace.join(".realm/file-contract.yaml"), contract(rules));
+        table.row(&format!("open + close, {} rules", grouped(rules)), 15, |contender| {
             (!contender.is_peer()).then(|| probe(world, contender, &workspace, &open))?
         });
     }
-
-    fill(&world.scratch.join("archived"), 5000, 60);
-    world.host(&format!("tar cf {}/files.tar -C ../archived .", small.display()));
-    let all = WORKLOADS
-        .iter()
-        .map(|workload| (workload, true))
-        .chain(LONG_WORKLOADS.iter().map(|workload| (workload, false)));
-    for (Workload { name, files, rounds, before, script }, with_peers) in all {
-        table.row(name, *rounds, |contender| {
-            (with_peers || !contender.is_peer()).then_some(())?;
-            let workspace = repository(world, *files);
-            world.host(&format!("cd {}; rm -rf work; mkdir work; {before}", workspace.display()));
-            probe(world, contender, &workspace, &["run", "bash", "-c", script])
-        });
+    let peers = tools.path().join("peers");
+    let installs = if peers.join("wheels").exists() { INSTALLS } else { &[] };
+    for (workloads, with_peers) in [(WORKLOADS, true), (LONG_WORKLOADS, false), (installs, false)] {
+        workloads.iter().for_each(|workload| workload.measure(world, table, &peers, with_peers));
     }
-
-    table.row("1 GB through stdout", 5, |contender| {
+    table.row("1 GB through stdout", 15, |contender| {
         let mut command = contender.command(
             world,
             &small,

@@ -62,6 +62,10 @@ impl Api {
             .take()
     }
 
+    pub fn forget_events(&mut self) {
+        self.unclaimed.clear();
+    }
+
     /// Waits for the first message that is `wanted`, and keeps the others for later.
     #[track_caller]
     pub fn message(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {

@@ -1,4 +1,4 @@
-//! What the daemon and its sessions cost while they wait, and how its methods scale.
+//! What the daemon and its sessions cost while they wait.
 
 use std::fs;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use crate::support::World;
-use crate::table::{Table, duration, seconds, time};
+use crate::table::Table;
 
 /// A daemon's pid, then those of its keepers and their inits.
 pub fn family(world: &World) -> Vec<u64> {
@@ -51,12 +51,6 @@ pub fn measure(table: &Table) {
         let before = pss(&pids);
         run(&session, 100_000);
         table.note("Memory: growth over 100,000 commands", &format!("{:.2} MiB", pss(&pids) - before));
-        for command in ["verify", "show"] {
-            table.note(
-                &format!("`audit {command}`, 200,000 lines"),
-                &duration(time(&mut world.realmctl(&["audit", command]))),
-            );
-        }
     }
     if table.wants("200 sessions") {
         for name in (1..200).map(|number| format!("s{number}")) {
@@ -65,29 +59,10 @@ pub fn measure(table: &Table) {
         let pids = family(&world);
         table.note("Memory: each of 200 sessions", &format!("{:.1} MiB", pss(&pids[1..]) / 200.0));
         table.note("Memory: daemon with 200 sessions", &format!("{:.1} MiB", pss(&pids[..1])));
-        for command in ["list", "ps"] {
-            table.note(
-                &format!("`realmctl {command}`, 200 sessions"),
-                &duration(time(&mut world.realmctl(&[command]))),
-            );
-        }
         // The runtime's spare threads end in this time.
         std::thread::sleep(Duration::from_secs(15));
         let before = wake_ups(&pids);
         std::thread::sleep(Duration::from_secs(20));
         table.note("Wake-ups in 20 s, 200 sessions idle", &(wake_ups(&pids) - before).to_string());
-    }
-    if table.wants("`file.") {
-        world
-            .host("mkdir huge; cd huge; seq 100000 | xargs touch; seq 1000000 > ../large; echo 1 > ../small");
-        for (name, method, path) in
-            [("100,000 names", "list", "huge"), ("7 MB", "read", "large"), ("2 bytes", "read", "small")]
-        {
-            let mut api = world.api();
-            let taken = seconds(|| {
-                drop(api.call(&format!("file.{method}"), json!({"sessionId": session, "path": path})))
-            });
-            table.note(&format!("`file.{method}`, {name}"), &duration(taken));
-        }
     }
 }

@@ -1,0 +1,281 @@
+//! Every API method and `realmctl` command, from a small input to ten times a large one.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
+use realm_daemon::audit::Log;
+use realm_proto::Dirs;
+use realm_proto::api::{Event, Happened};
+use serde_json::{Value, json};
+
+use crate::fixtures::contract;
+use crate::sheet::Sheet;
+use crate::support::{Run, World};
+use crate::table::{Table, seconds};
+
+const ID: &str = "main";
+
+pub fn measure(table: &Table) {
+    let sheets: [(&str, [usize; 3], fn(Sheet, &str)); 8] = [
+        ("Live sessions", [1, 200, 2000], sessions),
+        ("Bytes", [10, 1_000_000, 10_000_000], bytes),
+        ("Names in a folder", [10, 50_000, 500_000], folders),
+        ("Audit lines", [1000, 1_000_000, 10_000_000], audit),
+        ("Rules", [10, 1000, 10_000], rules),
+        ("Paths checked", [1, 5000, 50_000], paths),
+        ("Locks held", [1, 999, 9999], locks),
+        ("Kept answers", [1, 100, 1000], approvals),
+    ];
+    for (unit, sizes, fill) in sheets.into_iter().filter(|(unit, ..)| table.wants(&format!("Calls: {unit}")))
+    {
+        let world = World::new();
+        world.ctl(&["create", "-s", ID]).ok();
+        fill(Sheet::new(&world, sizes), unit);
+    }
+}
+
+/// Params for the main session.
+fn of_main(mut more: Value) -> Value {
+    more["sessionId"] = ID.into();
+    more
+}
+
+fn sessions(sheet: Sheet, unit: &str) {
+    let grow = |sheet: &mut Sheet, from: usize, to| {
+        for id in (from.max(1)..to).map(|number| format!("s{number}")) {
+            let workspace = sheet.world.scratch.join(&id);
+            fs::create_dir(&workspace).unwrap();
+            sheet.api.call("session.create", json!({"workspace": workspace, "sessionId": id}));
+        }
+    };
+    let (mut near, mut far) = UnixStream::pair().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut far.try_clone().unwrap(), &mut far));
+    sheet.fill(unit, grow, |sheet, _| {
+        let echo = || near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap();
+        sheet.native("an echo over a socket", seconds(echo));
+        quick_methods(sheet);
+        sheet.native_program(&["true"]);
+        process_methods(sheet);
+        lifecycle(sheet);
+        commands(sheet);
+        daemon(sheet);
+    });
+}
+
+fn quick_methods(sheet: &mut Sheet) {
+    for method in ["daemon.info", "session.list", "process.list"] {
+        sheet.call(method, json!({}));
+    }
+    sheet.call("workspace.resolve", json!({"directory": sheet.world.project}));
+    for method in ["session.get", "session.status", "session.probe"] {
+        sheet.call(method, of_main(json!({})));
+    }
+    for method in ["session.attach", "session.detach"] {
+        sheet.call(method, of_main(json!({"hostId": "editor"})));
+    }
+    sheet.call("events.subscribe", json!({"sessionId": "quiet"}));
+    sheet.call("lock.acquire", of_main(json!({"path": "a"})));
+    sheet.call("lock.release", of_main(json!({"path": "a"})));
+}
+
+fn process_methods(sheet: &mut Sheet) {
+    sheet.call("process.run", of_main(json!({"argv": ["true"]})));
+    let size = json!({"rows": 24, "columns": 80});
+    let started = sheet.call("process.spawn", of_main(json!({"argv": ["cat"], "terminal": size})));
+    for (method, mut params) in [
+        ("process.attach", json!({})),
+        ("process.resize", size),
+        ("process.write", json!({"data": "x"})),
+        ("process.signal", json!({"signal": 9})),
+        ("process.wait", json!({})),
+    ] {
+        params["processId"] = started["processId"].clone();
+        sheet.call(method, of_main(params));
+    }
+}
+
+fn lifecycle(sheet: &mut Sheet) {
+    sheet.call("session.create", json!({"workspace": sheet.world.project, "sessionId": "spare"}));
+    for method in ["session.stop", "session.start", "session.destroy"] {
+        sheet.call(method, json!({"sessionId": "spare"}));
+    }
+    for command in ["create", "stop", "start", "destroy"] {
+        sheet.ctl(command, &["-s", "spare"]);
+    }
+}
+
+fn commands(sheet: &mut Sheet) {
+    sheet.ctl("run", &["-s", ID, "--", "true"]);
+    for command in ["probe", "status", "detach"] {
+        sheet.ctl(command, &["-s", ID]);
+    }
+    let attach = || _ = sheet.world.realmctl(&["attach", "-s", ID]).background().line();
+    sheet.record("`realmctl attach`", seconds(attach));
+    for command in ["list", "ps", "stdio", "daemon status", "completions bash", "doctor"] {
+        sheet.ctl(command, &[]);
+    }
+    sheet.ctl("man", &["../man"]);
+    sheet.call("doctor.run", json!({}));
+    sheet.call("rpc.discover", json!({}));
+}
+
+/// A restart, in which the new daemon adopts every session.
+fn daemon(sheet: &mut Sheet) {
+    sheet.ctl("daemon stop", &["--keep-sessions"]);
+    sheet.ctl("daemon start", &[]);
+    sheet.api = sheet.world.api();
+    sheet.api.call("process.list", json!({}));
+}
+
+fn bytes(sheet: Sheet, unit: &str) {
+    let text = |size| "let x = \"a line of source\";\n".repeat(size / 20 + 1)[..size].to_owned();
+    let grow = |sheet: &mut Sheet, _, size| sheet.world.write("file", text(size));
+    sheet.fill(unit, grow, |sheet, size| {
+        sheet.native_program(&["sha256sum", "file"]);
+        sheet.call("file.read", of_main(json!({"path": "file"})));
+        sheet.call("file.write", of_main(json!({"path": "file", "content": text(size)})));
+        sheet.call("process.run, output", of_main(json!({"argv": ["cat", "file"]})));
+        sheet.call("process.run, input", of_main(json!({"argv": ["wc", "-c"], "stdin": text(size)})));
+        let mut started = sheet.api.call("process.spawn", of_main(json!({"argv": ["wc", "-c"]})));
+        let input = json!({"processId": started["processId"].take(), "data": text(size), "close": true});
+        sheet.call("process.write", of_main(input));
+        let inside = format!("realmctl run -s {ID} -- cat file");
+        sheet.native_program(&["script", "-qc", "cat file", "/dev/null"]);
+        sheet.command(
+            "`realmctl run`, output to a terminal",
+            sheet.world.command("script").args(["-qec", &inside, "/dev/null"]),
+        );
+    });
+}
+
+fn folders(sheet: Sheet, unit: &str) {
+    let grow = |sheet: &mut Sheet, from, to| {
+        (from..to)
+            .for_each(|number| fs::write(sheet.world.project.join(format!("file{number}")), "").unwrap());
+    };
+    sheet.fill(unit, grow, |sheet, _| {
+        sheet.native_program(&["ls"]);
+        sheet.call("file.list", of_main(json!({})));
+    });
+}
+
+fn audit(sheet: Sheet, unit: &str) {
+    let grow = |sheet: &mut Sheet, from, to| {
+        let dirs = Dirs { state: sheet.world.state.clone(), ..Dirs::from_environment().unwrap() };
+        let mut log = Log::open(&dirs, ID).unwrap();
+        for process_id in from as u64..to as u64 {
+            let argv = ["git", "diff", "--stat", "HEAD~1"].map(Into::into).into();
+            let what = match process_id % 2 {
+                0 => Happened::Command { process_id, argv, cwd: "/home/user/project".into() },
+                _ => Happened::Exit { process_id, exit_code: Some(0), signal: None, timed_out: false },
+            };
+            log.append(&Event { session_id: ID.into(), at: "2027-01-01T00:00:00.000Z".into(), what })
+                .unwrap();
+        }
+    };
+    sheet.fill(unit, grow, |sheet, _| {
+        sheet.native_program(&["sha256sum", sheet.world.state.join("audit/main.jsonl").to_str().unwrap()]);
+        sheet.call("audit.read, a page", of_main(json!({})));
+        assert_eq!(sheet.call("audit.verify", of_main(json!({})))["intact"], true);
+        for command in ["audit verify", "audit show", "audit show --json"] {
+            sheet.ctl(command, &["-s", ID]);
+        }
+        sheet.ctl("run", &["-s", ID, "--", "true"]);
+    });
+}
+
+fn rules(sheet: Sheet, unit: &str) {
+    let mut saves = 0;
+    sheet.fill(
+        unit,
+        |_, _, _| {},
+        |sheet, size| {
+            let (world, path) = (sheet.world, ".realm/file-contract.yaml");
+            let place = json!({"workspace": world.project});
+            sheet.native_program(&["true"]);
+            let _ = fs::remove_file(world.project.join(path));
+            sheet.call("contract.init", place.clone());
+            fs::remove_file(world.project.join(path)).unwrap();
+            sheet.ctl("contract init", &[]);
+            saves += 1;
+            world.write(path, contract(size - saves % 2));
+            sheet.call("process.run, after a save", of_main(json!({"argv": ["true"]})));
+            sheet.call("process.run, the next", of_main(json!({"argv": ["true"]})));
+            sheet.call("contract.show", place);
+            sheet.call("contract.check", json!({"workspace": world.project, "paths": ["src/a.ts"]}));
+            sheet.ctl("contract show", &[]);
+            sheet.ctl("contract check", &["src/a.ts"]);
+            sheet.ctl("create", &["-s", "spare"]);
+            world.ctl(&["destroy", "-s", "spare"]).ok();
+        },
+    );
+}
+
+fn paths(sheet: Sheet, unit: &str) {
+    let grow = |sheet: &mut Sheet, _, size| crate::fixtures::fill(&sheet.world.project, size, 0);
+    sheet.fill(unit, grow, |sheet, size| {
+        let names: Vec<_> = (0..size).map(crate::fixtures::name).collect();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        sheet.world.write("../names", names.join("\n"));
+        let each = |words: &[&str]| {
+            let mut xargs = sheet.world.command("xargs");
+            xargs.args(["-a", "../names"]).args(words);
+            xargs
+        };
+        let (mut native, mut check) = (each(&["realpath"]), each(&["realmctl", "contract", "check"]));
+        sheet.native("`xargs realpath`", crate::table::time(&mut native));
+        sheet.call("contract.check", json!({"workspace": sheet.world.project, "paths": names}));
+        sheet.command("`xargs realmctl contract check`", &mut check);
+    });
+}
+
+fn locks(sheet: Sheet, unit: &str) {
+    sheet.world.ctl(&["create", "-s", "other"]).ok();
+    let grow = |sheet: &mut Sheet, from, to| {
+        for number in from..to {
+            sheet.api.call("lock.acquire", of_main(json!({"path": format!("src/file{number}")})));
+        }
+    };
+    sheet.fill(unit, grow, |sheet, _| {
+        sheet.native_program(&["flock", "../lock", "true"]);
+        sheet.call("lock.acquire", of_main(json!({"path": "a"})));
+        sheet.call("lock.release", of_main(json!({"path": "a"})));
+        sheet.call("lock.list", json!({}));
+        sheet.ctl("lock", &["-s", ID, "a"]);
+        sheet.ctl("unlock", &["-s", ID, "a"]);
+        sheet.ctl("locks", &[]);
+    });
+}
+
+fn approvals(sheet: Sheet, unit: &str) {
+    sheet.world.contract("{glob: 'asked*', write: ask}");
+    let approver = std::cell::RefCell::new(sheet.world.api());
+    approver.borrow_mut().call("events.subscribe", json!({"approver": true}));
+    // Has a command ask, and returns once `answer` has let it end.
+    let ask = |name: &str, answer: &mut dyn FnMut(&str)| {
+        let mut approver = approver.borrow_mut();
+        let run = approver.send("process.run", of_main(json!({"argv": ["touch", name]})));
+        answer(approver.event("approval")["approval"]["approvalId"].as_str().unwrap());
+        approver.reply(run).unwrap();
+        approver.forget_events();
+    };
+    let always = |id: &str| json!({"approvalId": id, "decision": "allow", "scope": "always"});
+    let grow = |sheet: &mut Sheet, from, to| {
+        for name in (from..to).map(|number| format!("asked{number}")) {
+            ask(&name, &mut |id| _ = sheet.api.call("approval.answer", always(id)));
+        }
+    };
+    sheet.fill(unit, grow, |sheet, _| {
+        sheet.native_program(&["touch", "asked0"]);
+        sheet.call("process.run, allowed by one", of_main(json!({"argv": ["touch", "asked0"]})));
+        ask("asked", &mut |id| _ = sheet.call("approval.answer", always(id)));
+        let listed = sheet.call("approval.list", json!({}));
+        let newest = listed["grants"].as_array().unwrap().last().unwrap();
+        sheet.call("approval.revoke", json!({"grantId": newest["grantId"]}));
+        sheet.ctl("approvals", &[]);
+        for command in ["approve", "deny"] {
+            ask("asked", &mut |id| sheet.ctl(command, &[id]));
+        }
+    });
+}
