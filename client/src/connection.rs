@@ -9,6 +9,7 @@ use std::time::Duration;
 use realm_proto::api::{Empty, Event, Info, Method, method};
 use realm_proto::framing::Inbox;
 use realm_proto::{Dirs, ErrorData, PROTOCOL, VERSION, channel, socket};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -112,12 +113,14 @@ impl Connection {
     }
 
     pub fn reply<M: Method>(&mut self) -> Result<M::Result> {
+        read(&self.unread_reply()?)
+    }
+
+    pub fn unread_reply(&mut self) -> Result<Box<RawValue>> {
         loop {
             match self.pop()? {
                 Some(Incoming { error: Some(error), .. }) => return Err(error.into()),
-                Some(Incoming { result: Some(result), .. }) => {
-                    return serde_json::from_str(result.get()).map_err(misunderstood);
-                }
+                Some(Incoming { result: Some(result), .. }) => return Ok(result),
                 Some(notification) => self.events.extend(notification.event()),
                 None => self.fill()?,
             }
@@ -181,6 +184,10 @@ impl From<RpcError> for Failure {
             Err(_) => misunderstood(error.message),
         }
     }
+}
+
+pub fn read<T: DeserializeOwned>(result: &RawValue) -> Result<T> {
+    serde_json::from_str(result.get()).map_err(misunderstood)
 }
 
 /// A daemon that is dying still takes connections. What it never read is safe to send to the next.

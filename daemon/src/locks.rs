@@ -1,68 +1,79 @@
 //! Which session has locked which real path. A locked folder covers what is below it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Mutex, MutexGuard};
 
 use realm_proto::{Code, Error};
 use tokio::sync::watch;
 
-/// Each change is sent to the keepers whole, so one session's share is bounded.
+/// A keeper that starts is sent them all, so one session's share is bounded.
 const MAX_LOCKS: usize = 10_000;
 
 /// The holder of each path.
-pub type Table = Arc<BTreeMap<PathBuf, String>>;
+pub type Table = BTreeMap<PathBuf, String>;
 
 #[derive(Default)]
-pub struct Locks(watch::Sender<Table>);
+pub struct Locks {
+    table: Mutex<Table>,
+    /// By holder.
+    counts: Mutex<HashMap<String, usize>>,
+    sweeps: watch::Sender<()>,
+}
 
 impl Locks {
-    pub fn table(&self) -> Table {
-        self.0.borrow().clone()
+    pub fn table(&self) -> MutexGuard<'_, Table> {
+        self.table.lock().unwrap()
     }
 
-    pub fn watch(&self) -> watch::Receiver<Table> {
-        self.0.subscribe()
+    /// Tells when [`Self::release_all`] has released any. Whoever makes another change passes it on.
+    pub fn sweeps(&self) -> watch::Receiver<()> {
+        self.sweeps.subscribe()
     }
 
     /// Returns whether the lock is new.
     pub fn acquire(&self, path: &Path, session_id: &str) -> Result<bool, Error> {
-        {
-            let table = self.0.borrow();
-            let from_path = table.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
-            let mut below = from_path.take_while(|(locked, _)| locked.starts_with(path));
-            let foreign = covering(&table, path, session_id);
-            if let Some(lock) = foreign.or_else(|| below.find(|(_, holder)| *holder != session_id)) {
-                return Err(conflict(lock));
-            }
-            if table.contains_key(path) {
-                return Ok(false);
-            }
-            if table.values().filter(|holder| *holder == session_id).count() >= MAX_LOCKS {
-                let cause = format!("session {session_id} holds {MAX_LOCKS} locks");
-                return Err(Error::new(Code::LimitExceeded, cause, "release some, or lock a folder"));
-            }
+        let mut table = self.table();
+        if table.get(path).is_some_and(|holder| holder == session_id) {
+            return Ok(false);
         }
-        self.0.send_modify(|table| _ = Arc::make_mut(table).insert(path.into(), session_id.into()));
+        let from_path = table.range::<Path, _>((Bound::Included(path), Bound::Unbounded));
+        let mut below = from_path.take_while(|(locked, _)| locked.starts_with(path));
+        let foreign = covering(&table, path, session_id);
+        if let Some(lock) = foreign.or_else(|| below.find(|(_, holder)| *holder != session_id)) {
+            return Err(conflict(lock));
+        }
+        let mut counts = self.counts.lock().unwrap();
+        let count = counts.entry(session_id.into()).or_default();
+        if *count >= MAX_LOCKS {
+            let cause = format!("session {session_id} holds {MAX_LOCKS} locks");
+            return Err(Error::new(Code::LimitExceeded, cause, "release some, or lock a folder"));
+        }
+        *count += 1;
+        table.insert(path.into(), session_id.into());
         Ok(true)
     }
 
     /// Returns whether there was a lock.
     pub fn release(&self, path: &Path, session_id: &str) -> Result<bool, Error> {
-        if let Some(lock) = self.0.borrow().get_key_value(path).filter(|(_, holder)| *holder != session_id) {
-            return Err(conflict(lock));
-        }
-        Ok(self.0.send_if_modified(|table| Arc::make_mut(table).remove(path).is_some()))
+        let mut table = self.table();
+        match table.get_key_value(path) {
+            None => return Ok(false),
+            Some(lock) if lock.1 != session_id => return Err(conflict(lock)),
+            Some(_) => table.remove(path),
+        };
+        self.counts.lock().unwrap().entry(session_id.into()).and_modify(|count| *count -= 1);
+        Ok(true)
     }
 
     pub fn release_all(&self, session_id: &str) -> Vec<PathBuf> {
-        let mut released = Vec::new();
-        self.0.send_if_modified(|table| {
-            let held = Arc::make_mut(table).extract_if(.., |_, holder| holder == session_id);
-            released.extend(held.map(|(path, _)| path));
-            !released.is_empty()
-        });
+        if self.counts.lock().unwrap().remove(session_id).is_none_or(|count| count == 0) {
+            return Vec::new();
+        }
+        let released =
+            self.table().extract_if(.., |_, holder| holder == session_id).map(|(path, _)| path).collect();
+        self.sweeps.send_replace(());
         released
     }
 }

@@ -48,6 +48,7 @@ fn no_other_name_leads_to_a_denied_file() {
         "cat src/../vault/k",
         "cd src; cat ../vault/./k",
         "cat $PWD/../project//vault/k",
+        "cd ..; cat project//vault/k",
         "cat /proc/self/cwd/vault/k",
         "cat /proc/self/root/$PWD/vault/k",
         "ln -s vault/k k4; cat k4",
@@ -64,6 +65,7 @@ fn no_other_name_leads_to_a_denied_file() {
     ] {
         world.refuses(script);
     }
+    world.inside("top=$PWD; cd ..; cat project/$top/vault/k").fails_with("No such file");
     world.inside("cat out/k").fails_with("No such file");
     world.python("os.mkdir('e'); fails('EACCES', call, 'renameat2', -100, b'e', -100, b'a', 2)").ok();
     assert_eq!(world.inside("ln -s ok alias; cat alias").ok(), "fine");
@@ -175,6 +177,17 @@ fn the_credential_rule_steps_aside_only_where_there_is_no_secret() {
     ] {
         world.refuses(script);
     }
+}
+
+#[test]
+fn the_credential_rule_follows_the_index_as_it_changes() {
+    let world = World::new();
+    world.host("git init -q; mkdir a b; echo 1 > a/.env; echo 2 > b/.env; git add a");
+    assert_eq!(world.inside("cat a/.env").ok(), "1");
+    world.refuses("cat b/.env");
+    world.host("git add b; git rm -q --cached a/.env");
+    assert_eq!(world.inside("cat b/.env").ok(), "2");
+    world.refuses("cat a/.env");
 }
 
 #[test]

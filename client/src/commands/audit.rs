@@ -1,9 +1,10 @@
 //! What has happened, and what is happening.
 
-use realm_proto::api::{AuditReadParams, AuditVerdict, SessionParams, SubscribeParams, method};
+use realm_proto::api::{AuditPage, AuditReadParams, AuditVerdict, SessionParams, SubscribeParams, method};
+use serde::Deserialize;
 
 use crate::args::{Filter, Target};
-use crate::connection::Connection;
+use crate::connection::{Connection, read};
 use crate::describe;
 use crate::failure::{Failure, Result};
 use crate::output::{self, Format, print};
@@ -32,25 +33,33 @@ pub fn show(target: &Target, follow: bool, format: Format) -> Result<()> {
     let subscription = SubscribeParams { session_id: Some(params.session_id.clone()), approver: false };
     daemon.call::<method::EventsSubscribe>(&subscription)?;
     loop {
-        while daemon.pop_event()?.is_some() {}
-        if !print_page(&mut daemon, &mut params, format)? {
-            daemon.next_event()?;
-        }
+        print_rest(&mut daemon, &mut params, format)?;
+        daemon.next_event()?;
     }
 }
 
+/// Asks for each page before it reads the last, so that the daemon and this program work at once.
 fn print_rest(daemon: &mut Connection, params: &mut AuditReadParams, format: Format) -> Result<()> {
-    while print_page(daemon, params, format)? {}
-    Ok(())
-}
-
-/// Returns false at the log's end.
-fn print_page(daemon: &mut Connection, params: &mut AuditReadParams, format: Format) -> Result<bool> {
-    let page = daemon.call::<method::AuditRead>(params)?;
-    params.cursor = Some(page.next);
-    let lines = page.entries.iter().map(|entry| format.render(entry, |entry| describe::event(entry, false)));
-    print(&lines.collect::<String>())?;
-    Ok(!page.entries.is_empty())
+    #[derive(Deserialize)]
+    struct End {
+        next: u64,
+    }
+    let ask = |daemon: &mut Connection, params: &AuditReadParams| {
+        while daemon.pop_event()?.is_some() {}
+        daemon.send::<method::AuditRead>(params, &[])
+    };
+    ask(daemon, params)?;
+    loop {
+        let page = daemon.unread_reply()?;
+        let End { next } = read(&page)?;
+        if params.cursor.replace(next) == Some(next) {
+            return Ok(());
+        }
+        ask(daemon, params)?;
+        let AuditPage { entries, .. } = read(&page)?;
+        let lines = entries.iter().map(|entry| format.render(entry, |entry| describe::event(entry, false)));
+        print(&lines.collect::<String>())?;
+    }
 }
 
 pub fn verify(target: &Target, format: Format) -> Result<()> {

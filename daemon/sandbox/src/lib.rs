@@ -7,6 +7,7 @@ mod keeper;
 pub mod kernel;
 mod mount;
 mod net;
+mod path;
 mod plan;
 mod remove;
 mod spec;

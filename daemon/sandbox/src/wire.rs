@@ -39,6 +39,8 @@ pub enum Request {
     SetRules(Box<Rules>),
     /// Replaces the list of what other sessions have locked.
     SetLocks(Vec<ForeignLock>),
+    AddLock(ForeignLock),
+    RemoveLock(Raw),
     /// Checks that init answers. Its [`Reply::Healthy`] follows every event so far.
     Probe,
     /// Carries a link unless the command is detached, then one descriptor for each stream.

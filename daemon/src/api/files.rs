@@ -127,7 +127,7 @@ impl Daemon {
             .filter_map(|other| self.lifecycle.sandbox(&other.id))
             .filter(|one| one.can_write_near(path));
         let ids: Vec<_> =
-            concerned.inspect(|one| one.push_locks()).map(|one| one.session.id.clone()).collect();
+            concerned.inspect(|one| one.push_lock(path)).map(|one| one.session.id.clone()).collect();
         self.catch_up_all(&ids).await
     }
 }

@@ -22,7 +22,7 @@ use crate::locks::Locks;
 use crate::runtime::Keepers;
 use crate::server::{Call, ClientId, Failure, Server, named};
 use crate::service::failed;
-use crate::{audit, blocking, doctor, rules};
+use crate::{audit, blocking, doctor, rules, workspace};
 
 /// How long a request waits for a keeper that it can do without.
 const CATCH_UP_BOUND: Duration = Duration::from_secs(3);
@@ -62,7 +62,12 @@ fn add_daemon_methods(table: &mut Table) {
     table.add(method::DoctorRun, |it, params, _| {
         blocking(move || Ok::<_, Error>(doctor::run(&it.dirs, &params)))
     });
-    table.add(method::ContractCheck, |it, params, _| blocking(move || rules::check(&it.dirs, &params)));
+    table.add(method::ContractCheck, |it, params, _| async move {
+        let workspace = workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref())?;
+        // A live session has read the rules already.
+        let rules = it.lifecycle.runtime.rules(&workspace).source.settled().await?;
+        blocking(move || rules::check(&workspace, &rules, &params)).await
+    });
     table.add(method::ContractShow, |it, params, _| blocking(move || rules::show(&it.dirs, &params)));
     table.add(method::ContractInit, |it, params, _| blocking(move || rules::init(&it.dirs, &params)));
     table.add(method::AuditRead, |it, params, _| async move {

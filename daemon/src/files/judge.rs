@@ -36,10 +36,9 @@ pub fn permit_new_folder(access: Access<'_>, name: &Path) -> Result<(), Refusal>
 }
 
 pub fn is_in_index(access: Access<'_>, place: &Place<'_>, content: &Result<Vec<u8>, Error>) -> bool {
-    let index = git::dir_of(access.workspace).and_then(|dir| git::Index::read(&dir));
-    index
-        .zip(content.as_ref().ok())
-        .is_some_and(|(index, content)| index.holds(place.real.as_os_str().as_bytes(), content))
+    git::dir_of(access.workspace).zip(content.as_ref().ok()).is_some_and(|(git_dir, content)| {
+        git::Tracked::default().holds(&git_dir, place.real.as_os_str().as_bytes(), content)
+    })
 }
 
 pub fn require_unlocked(access: Access<'_>, place: &Place<'_>) -> Result<(), Refusal> {

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 
 use realm_contract::{GuardKind, Kind, Rule, Ruling, overrides};
 use realm_proto::api::{
@@ -25,8 +24,7 @@ use crate::workspace;
 const MAX_COMPARED_BYTES: usize = 1 << 20;
 
 /// Judges each path as it is spelled and where it really leads. The stricter verdict stands.
-pub fn check(dirs: &Dirs, params: &CheckParams) -> Result<CheckResults, Error> {
-    let workspace = workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref())?;
+pub fn check(workspace: &Path, rules: &InForce, params: &CheckParams) -> Result<CheckResults, Error> {
     let paths: Vec<PathBuf> = match &params.paths_base64 {
         Some(encoded) => encoded
             .iter()
@@ -34,19 +32,18 @@ pub fn check(dirs: &Dirs, params: &CheckParams) -> Result<CheckResults, Error> {
             .collect::<Result<_, _>>()?,
         None => params.paths.iter().map(PathBuf::from).collect(),
     };
-    let rules = InForce::load(dirs, &workspace)?;
-    let index = LazyLock::new(|| git::Index::read(&git::dir_of(&workspace)?));
+    let (git_dir, tracked) = (git::dir_of(workspace), git::Tracked::default());
     let mut survey = Survey::default();
     let judge = |given: &PathBuf| {
         let path = workspace.join(given);
         let trail = survey.follow(&path);
         let mut is_tracked = || {
             let content = survey.read(&trail, MAX_COMPARED_BYTES).ok()?;
-            let relative = trail.real.strip_prefix(&workspace).ok()?;
-            Some(index.as_ref()?.holds(relative.as_os_str().as_bytes(), &content))
+            let relative = trail.real.strip_prefix(workspace).ok()?;
+            Some(tracked.holds(git_dir.as_ref()?, relative.as_os_str().as_bytes(), &content))
         };
         let names = [survey::lexical(&path), trail.real.clone()];
-        let judgements = names.iter().filter_map(|name| name.strip_prefix(&workspace).ok()).map(|relative| {
+        let judgements = names.iter().filter_map(|name| name.strip_prefix(workspace).ok()).map(|relative| {
             let judgement = rules.evaluator().judge(relative.as_os_str().as_bytes(), kind(given, &trail));
             let is_credential = judgement.ruling(Access::Read).guard == Some(GuardKind::Credential);
             if is_credential && is_tracked() == Some(true) { judgement.without_secret() } else { judgement }

@@ -16,6 +16,9 @@ pub struct Memo {
     pub setup: Setup,
     /// As properties of its systemd scope.
     pub limits: Vec<String>,
+    /// A keeper of Realm 0.1, which an upgrade leaves running, takes only the whole list.
+    #[serde(default)]
+    pub takes_single_locks: bool,
     /// The device and inode of the folder that is mounted as the workspace.
     folder: Option<(u64, u64)>,
 }
@@ -26,7 +29,7 @@ impl Memo {
         let Plan { session_id, workspace, profile, tool_dirs } = plan;
         let folder = identity(workspace);
         let setup = Setup::prepare(dirs, rules, session_id, workspace, profile.as_deref(), tool_dirs)?;
-        Ok(Self { setup, limits: rules.policy.limits.properties(), folder })
+        Ok(Self { setup, limits: rules.policy.limits.properties(), takes_single_locks: true, folder })
     }
 
     pub fn suits(&self, policy: &Policy, tool_dirs: &[String]) -> bool {

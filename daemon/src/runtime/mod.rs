@@ -2,6 +2,7 @@
 
 mod channel;
 mod commands;
+mod locks;
 mod memo;
 mod process;
 mod questions;

@@ -1,19 +1,19 @@
 //! A running sandbox: keeps its keeper's rules and locks up to date, and takes in its events.
 
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use realm_proto::api::{Happened, State};
 use realm_proto::framing::Inbox;
 use realm_proto::{Dirs, Error};
-use realm_sandbox::wire::{self, ForeignLock, FromKeeper, Reply, Request};
+use realm_sandbox::wire::{self, FromKeeper, Reply, Request};
 use tokio::sync::SetOnce;
 
 use super::Keepers;
 use super::channel::Channel;
 use super::commands::Commands;
+use super::locks::Mirror;
 use super::memo::Memo;
 use super::process::{Connected, KeeperProcess};
 use super::questions::Tasks;
@@ -21,7 +21,6 @@ use super::workspaces::SharedRules;
 use crate::approvals::{Approvals, Asker};
 use crate::host::Setup;
 use crate::lifecycle::Session;
-use crate::locks::Locks;
 use crate::rules::InForce;
 use crate::service::{self, no_scope};
 use crate::socket::Socket;
@@ -36,9 +35,9 @@ pub struct Sandbox {
     pub(super) egress: egress::Session,
     pub(super) approvals: Arc<Approvals>,
     dirs: Arc<Dirs>,
-    locks: Arc<Locks>,
+    pub(super) locks: Mirror,
     rules: Arc<SharedRules>,
-    memo: OnceLock<Memo>,
+    pub(super) memo: OnceLock<Memo>,
     applied: Mutex<Applied>,
     /// Whether [`Self::listen`] was started, and whether it has finished.
     is_heard: AtomicBool,
@@ -53,7 +52,6 @@ struct Applied {
     rules: Option<Arc<InForce>>,
     /// Why those rules would not let this workspace start.
     refusal: Option<Error>,
-    locks: Vec<(PathBuf, String)>,
     /// For the user of the next command.
     notices: Vec<String>,
 }
@@ -73,7 +71,7 @@ impl Sandbox {
             egress: egress::Session::new(keepers.dirs.clone(), &session.workspace),
             approvals: keepers.approvals.clone(),
             dirs: keepers.dirs.clone(),
-            locks: keepers.locks.clone(),
+            locks: Mirror::of(keepers.locks.clone()),
             rules: keepers.rules(&session.workspace),
             memo: memo.map(OnceLock::from).unwrap_or_default(),
             applied: Mutex::default(),
@@ -208,11 +206,11 @@ impl Sandbox {
 
     /// Passes on changes of rules and locks until the keeper ends.
     fn follow(self: &Arc<Self>) {
-        let (sandbox, mut locks) = (self.clone(), self.locks.watch());
+        let (sandbox, mut sweeps) = (self.clone(), self.locks.all.sweeps());
         self.push_locks();
         tokio::spawn(async move {
             let follow_locks = async {
-                while locks.changed().await.is_ok() {
+                while sweeps.changed().await.is_ok() {
                     sandbox.push_locks();
                 }
             };
@@ -280,29 +278,5 @@ impl Sandbox {
         notices.extend(self.setup().into_iter().flat_map(Setup::take_late_notices));
         notices.iter().for_each(|text| self.session.note(Happened::Notice { text: text.clone() }));
         notices
-    }
-
-    /// Whether a lock on this path could hold back one of its programs.
-    pub fn can_write_near(&self, path: &Path) -> bool {
-        self.setup().is_some_and(|Setup { spec, .. }| {
-            let mounts = spec.mounts.iter().filter(|mount| mount.writable).map(|mount| &mount.source);
-            let mut places = mounts.chain([&spec.workspace]).chain(&spec.git_dir);
-            places.any(|place| path.starts_with(&**place) || place.starts_with(path))
-        })
-    }
-
-    pub fn push_locks(&self) {
-        let table = self.locks.table();
-        let foreign =
-            table.iter().filter(|(path, holder)| **holder != self.session.id && self.can_write_near(path));
-        let foreign: Vec<_> = foreign.map(|(path, holder)| (path.clone(), holder.clone())).collect();
-        let mut applied = self.applied.lock().unwrap();
-        if applied.locks != foreign && self.channel.is_open() {
-            let locks = foreign
-                .iter()
-                .map(|(path, holder)| ForeignLock { path: path.into(), holder: holder.clone() });
-            self.channel.tell(Request::SetLocks(locks.collect()));
-            applied.locks = foreign;
-        }
     }
 }

@@ -98,7 +98,7 @@ impl Call<'_> {
             Change::Length(_) if !stat.is_file() => Err(Errno::INVAL),
             Change::Length(length) => {
                 let (file, length) =
-                    (self.gate.reopen(fd, OFlags::WRONLY | OFlags::NONBLOCK)?, *length as u64);
+                    (self.gate.host.own.reopen(fd, OFlags::WRONLY | OFlags::NONBLOCK)?, *length as u64);
                 let limit = crate::sys::limit_of(self.caller.thread(), libc::RLIMIT_FSIZE);
                 if length > stat.size && limit.is_some_and(|limit| length > limit) {
                     crate::sys::kill(self.caller.thread().as_raw_pid(), libc::SIGXFSZ)?;

@@ -1,7 +1,6 @@
 //! The thread whose call is being served: its memory, descriptors and status.
 
 use std::cell::{Cell, RefCell};
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
 
 use rustix::fs::{Mode, OFlags, openat};
@@ -9,12 +8,12 @@ use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
 use super::HANDLE;
-use super::path::Bytes;
+use super::own::{hold_link, read_link};
+use super::path::{Bytes, PATH_MAX};
 use super::stat::Stat;
 use crate::init::tag;
 use crate::sys::read_memory;
 
-const PATH_MAX: usize = 4096;
 const PAGE: usize = 4096;
 /// Most paths fit, and copying less is faster.
 const FIRST_READ: usize = 192;
@@ -35,6 +34,7 @@ struct Handles {
     /// Set if `pidfd` is that of its process.
     leader: Cell<Option<Pid>>,
     directory: RefCell<Option<OwnedFd>>,
+    cwd_link: RefCell<Option<OwnedFd>>,
     status: RefCell<Option<OwnedFd>>,
 }
 
@@ -53,8 +53,8 @@ impl<'a> Caller<'a> {
             Some(index) => self.recent[..=index].rotate_right(1),
             None => {
                 self.recent.truncate(REMEMBERED - 1);
-                let (pidfd, leader, directory, status) = Default::default();
-                self.recent.insert(0, Handles { thread, pidfd, leader, directory, status });
+                let (pidfd, leader, directory, cwd_link, status) = Default::default();
+                self.recent.insert(0, Handles { thread, pidfd, leader, directory, cwd_link, status });
             }
         }
     }
@@ -115,10 +115,8 @@ impl<'a> Caller<'a> {
     }
 
     pub fn current_directory_path(&self) -> Result<Bytes> {
-        self.in_proc(|directory| {
-            let mut buffer = [MaybeUninit::uninit(); PATH_MAX];
-            Ok(Bytes::from_slice(rustix::fs::readlinkat_raw(directory, c"cwd", &mut buffer)?.0))
-        })
+        let hold = || self.in_proc(|directory| hold_link(directory, c"cwd"));
+        with_handle(&self.recent[0].cwd_link, hold, |link| read_link(link, c""))
     }
 
     fn open_in_proc(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
@@ -172,7 +170,7 @@ fn with_handle<T>(
 ) -> Result<T> {
     let mut slot = slot.borrow_mut();
     match slot.as_ref().map(&act) {
-        None | Some(Err(Errno::SRCH | Errno::NOENT)) => act(slot.insert(open()?)),
+        None | Some(Err(Errno::SRCH | Errno::NOENT | Errno::ACCESS)) => act(slot.insert(open()?)),
         Some(result) => result,
     }
 }

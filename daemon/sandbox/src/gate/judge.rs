@@ -86,7 +86,7 @@ impl<'a> Call<'a> {
     where
         'a: 'l,
     {
-        let reason = Some(self.rules.lock_on(path, or_below)?);
+        let reason = Some(self.rules.locks.on(path, or_below)?);
         let ruling = Ruling { verdict: Verdict::Deny, layer: Layer::Lock, rule: None, reason, guard: None };
         Some(Objection { ruling, access: Access::Write, path })
     }
@@ -218,7 +218,7 @@ impl<'a> Call<'a> {
             let git_dir = |folder| Some((folder, git::dir_of(Path::new(OsStr::from_bytes(folder)))?));
             let (top, git_dir) = folders.take_while(in_workspace).find_map(git_dir)?;
             let content = self.content_of(held, MAX_TRACKED_BYTES)?;
-            Some(git::Index::read(&git_dir)?.holds(path::below(top, &location.path)?, &content))
+            Some(self.gate.tracked.holds(&git_dir, path::below(top, &location.path)?, &content))
         };
         look().unwrap_or(false)
     }
@@ -232,7 +232,7 @@ impl<'a> Call<'a> {
         match Stat::of(held).ok()? {
             stat if stat.is_symlink() => Some(rustix::fs::readlinkat(held, "", []).ok()?.into_bytes()),
             stat if stat.is_file() => {
-                git::read_file(&File::from(self.gate.reopen(held, OFlags::NONBLOCK).ok()?), limit)
+                git::read_file(&File::from(self.gate.host.own.reopen(held, OFlags::NONBLOCK).ok()?), limit)
             }
             _ => None,
         }

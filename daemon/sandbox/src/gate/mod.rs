@@ -13,11 +13,12 @@ mod fifo;
 pub mod filter;
 mod git;
 mod judge;
+mod locks;
 mod names;
 mod open;
 mod order;
+mod own;
 mod pace;
-mod path;
 mod places;
 mod pool;
 mod rename;
@@ -26,6 +27,7 @@ mod restart;
 mod rules;
 mod shortcuts;
 mod socket;
+mod standby;
 mod stat;
 mod walk;
 mod worker;
@@ -46,7 +48,7 @@ pub use self::stat::Stat;
 use crate::keeper::Uplink;
 use crate::net::Names;
 use crate::sys::seccomp::Listener;
-use crate::{Spec, wire};
+use crate::{Spec, path, wire};
 
 /// Opens an object without reading or writing it.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
@@ -55,8 +57,7 @@ const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 pub struct HostFiles {
     /// Callers appear here under the ids that notifications give.
     proc: OwnedFd,
-    /// `/proc/self/fd`, through which a held object is named, reopened and changed.
-    own_descriptors: OwnedFd,
+    own: own::OwnDescriptors,
     /// The host's `/proc/net/unix`.
     sockets: Mutex<File>,
     rename_lock: File,
@@ -66,7 +67,7 @@ impl HostFiles {
     pub fn open(rename_lock: &Path) -> io::Result<Self> {
         Ok(Self {
             proc: rustix::fs::open("/proc", HANDLE, Mode::empty())?,
-            own_descriptors: rustix::fs::open("/proc/self/fd", HANDLE, Mode::empty())?,
+            own: own::OwnDescriptors::open()?,
             sockets: File::open("/proc/self/net/unix")?.into(),
             rename_lock: File::options()
                 .read(true)
@@ -92,6 +93,7 @@ pub struct Gate {
     listener: Listener,
     host: HostFiles,
     root: OwnedFd,
+    workspace: OwnedFd,
     run_by_root: bool,
     places: places::Places,
     system_trees: shortcuts::SystemTrees,
@@ -103,6 +105,7 @@ pub struct Gate {
     restarts: restart::Restarts,
     saves: ask::Saves,
     pointers: git::Pointers,
+    tracked: crate::git::Tracked,
     /// Held while a connection is made, since its listener takes the destination's own port.
     connecting: Mutex<()>,
     names: Arc<Names>,
@@ -120,6 +123,7 @@ impl Gate {
             listener,
             system_trees: shortcuts::SystemTrees::find(&root, &places),
             root,
+            workspace: rustix::fs::open(&*spec.workspace, HANDLE | OFlags::NOFOLLOW, Mode::empty())?,
             run_by_root: rustix::process::geteuid().is_root(),
             places,
             rules: rules::Current::new(rules),
@@ -129,6 +133,7 @@ impl Gate {
             restarts: restart::Restarts::prepare()?,
             saves: ask::Saves::default(),
             pointers: git::Pointers::default(),
+            tracked: Default::default(),
             connecting: Mutex::default(),
             host,
             names,
@@ -139,12 +144,13 @@ impl Gate {
     }
 
     pub fn set_rules(&self, rules: wire::Rules) {
-        let compiled = Arc::new(rules.into());
+        let compiled = Arc::new(Compiled::from(rules));
+        self.change_locks(|locks| locks.set_ignore_case(compiled.ignore_case));
         self.rules.change(|rules| rules.compiled = compiled);
     }
 
-    pub fn set_locks(&self, locks: Vec<wire::ForeignLock>) {
-        self.rules.change(|rules| rules.set_locks(locks));
+    pub fn change_locks(&self, change: impl FnOnce(&mut locks::Locks)) {
+        self.rules.change(|rules| change(Arc::make_mut(&mut rules.locks)));
     }
 }
 

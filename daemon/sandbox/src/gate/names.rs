@@ -158,13 +158,8 @@ impl<'a> Call<'a> {
             )?;
         }
         let (held, name) = (DecInt::from_fd(source.fd.as_fd()), &entry.name[..]);
-        let linked = rustix::fs::linkat(
-            &self.gate.host.own_descriptors,
-            held,
-            &entry.folder,
-            name,
-            AtFlags::SYMLINK_FOLLOW,
-        );
+        let linked =
+            rustix::fs::linkat(&self.gate.host.own, held, &entry.folder, name, AtFlags::SYMLINK_FOLLOW);
         self.wrote(location, linked).map(|()| Outcome::Done)
     }
 

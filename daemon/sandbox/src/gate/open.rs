@@ -271,7 +271,7 @@ impl Call<'_> {
             flags.contains(OFlags::TRUNC) && is_writable(flags) && stat.is_file() && stat.size > 0;
         let mut own_flags = flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW;
         own_flags.set(OFlags::TRUNC, flags.contains(OFlags::TRUNC) && !truncates_later);
-        let open = || self.gate.reopen(fd, own_flags | FOR_THE_GATE);
+        let open = || self.gate.host.own.reopen(fd, own_flags | FOR_THE_GATE);
         let (opened, area) = match site {
             Site::At(location) => {
                 (self.wrote(location, self.as_caller_in(&location.path, open)), location.area)

@@ -25,6 +25,10 @@ impl Pace {
         Self::default()
     }
 
+    pub fn has_one_caller(&self) -> bool {
+        self.calls_until_calm.load(Relaxed) == 0
+    }
+
     pub fn note_call(&self, thread: i32, listener: &Listener) {
         let last = self.last.swap(thread, Relaxed);
         if last != thread && self.before_last.swap(last, Relaxed) == thread {

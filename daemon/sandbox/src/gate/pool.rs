@@ -8,20 +8,24 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Condvar, Mutex};
 
 use super::Gate;
+use super::pace::Pace;
+use super::standby::Standby;
 
-/// One to take the next call while the other is still finishing the last.
+/// One to take the next call if the other is still busy with the last.
 const MIN_RECEIVERS: usize = 2;
 const MAX_WAITING: usize = 3;
 /// Calls that may wait for a person or a FIFO at one time.
 const MAX_PARKED: usize = 1024;
 const STACK_BYTES: usize = 512 << 10;
 
+#[derive(Default)]
 pub struct Pool {
     limit: usize,
     /// Threads that are waiting for a call or serving one, and not parked or resting.
     active: AtomicUsize,
     waiting: AtomicUsize,
     parked: AtomicUsize,
+    standby: Standby,
     bench: Mutex<Bench>,
     called: Condvar,
 }
@@ -35,8 +39,7 @@ struct Bench {
 impl Pool {
     pub fn new() -> Self {
         let cpus = rustix::thread::sched_getaffinity(None).map_or(1, |cpus| cpus.count() as usize);
-        let (active, waiting, parked, bench, called) = Default::default();
-        Self { limit: cpus.max(MIN_RECEIVERS), active, waiting, parked, bench, called }
+        Self { limit: cpus.max(MIN_RECEIVERS), ..Self::default() }
     }
 
     pub fn start(&self, gate: &Arc<Gate>) -> io::Result<()> {
@@ -60,19 +63,23 @@ impl Pool {
             .inspect_err(|_| counters.iter().for_each(|counter| _ = counter.fetch_sub(1, Relaxed)))
     }
 
-    /// This thread has a call. A receiver should be waiting for the next.
+    /// This thread has a call. Another should be ready for the next.
     pub fn took_call(&self, gate: &Arc<Gate>) {
-        if self.waiting.fetch_sub(1, Relaxed) == 1 && self.active.load(Relaxed) < self.limit {
+        let is_last = self.waiting.fetch_sub(1, Relaxed) == 1;
+        if !self.standby.note_call() && is_last && self.active.load(Relaxed) < self.limit {
             let _ = self.recruit(gate);
         }
     }
 
     /// Returns when this thread should receive again, or false if it should end.
-    pub fn finished_call(&self) -> bool {
-        let is_spare = self.waiting.load(Relaxed) >= MAX_WAITING;
+    pub fn finished_call(&self, pace: &Pace) -> bool {
+        let is_spare = self.waiting.load(Relaxed) >= if pace.has_one_caller() { 1 } else { MAX_WAITING };
         let floor = if is_spare { MIN_RECEIVERS } else { self.limit };
         if self.active.fetch_update(Relaxed, Relaxed, |active| (active > floor).then(|| active - 1)).is_err()
         {
+            if is_spare {
+                self.standby.wait(pace);
+            }
             self.waiting.fetch_add(1, Relaxed);
             return true;
         }

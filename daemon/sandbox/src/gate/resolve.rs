@@ -1,11 +1,9 @@
 //! What a caller's path or descriptor resolves to: something that the gate holds, and where it is.
 
-use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat, openat2};
 use rustix::io::{Errno, Result};
-use rustix::path::DecInt;
 
 use super::decode::At;
 use super::path::{self, Bytes, trim_slashes};
@@ -143,11 +141,10 @@ impl<'a> Call<'a> {
 
 impl Gate {
     pub(super) fn path_of(&self, held: BorrowedFd<'_>) -> Result<Bytes> {
-        let mut buffer = [MaybeUninit::uninit(); 4096];
-        match rustix::fs::readlinkat_raw(&self.host.own_descriptors, DecInt::from_fd(held), &mut buffer) {
-            Ok((path, _)) => Ok(Bytes::from_slice(trim_slashes(path))),
+        match self.host.own.path(held) {
+            Ok(path) if &path[..] == b"/" => Ok(Bytes::new()),
             Err(Errno::NAMETOOLONG) => self.path_of_deep(held),
-            Err(errno) => Err(errno),
+            path => path,
         }
     }
 
@@ -160,10 +157,9 @@ impl Gate {
             here = openat(&here, "..", OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty())?;
             let entry = rustix::fs::Dir::read_from(&here)?.flatten().find(|entry| entry.ino() == inode);
             names.push(entry.ok_or(Errno::NOENT)?.file_name().to_bytes().to_vec());
-            if let Ok(above) = rustix::fs::readlinkat(&self.host.own_descriptors, DecInt::from_fd(&here), [])
-            {
+            if let Ok(above) = self.host.own.path(here.as_fd()) {
                 names.reverse();
-                return Ok(path::join(above.as_bytes(), &names.join(&b'/')));
+                return Ok(path::join(&above, &names.join(&b'/')));
             }
         }
     }

@@ -148,6 +148,7 @@ fn trace(gate: &Gate, queue: &Receiver<Job>, woken: &OwnedFd, stops: &SignalFd) 
     // Without the second flag this would also reap init, which is the main thread's child.
     let tracees =
         WaitOptions::NOHANG | WaitOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32);
+    super::standby::untie(None);
     loop {
         let mut sources = [PollFd::new(woken, PollFlags::IN), PollFd::new(stops, PollFlags::IN)];
         let _ = poll(&mut sources, None);

@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex};
 use realm_contract::Evaluator;
 use realm_proto::bytes::Raw;
 
-use super::path;
-use crate::wire::{self, ForeignLock};
+use super::locks::Locks;
+use crate::wire;
 
 pub struct Compiled {
     pub(super) evaluator: Evaluator,
     pub(super) stand_ins: Vec<(Raw, Raw)>,
     pub(super) relayed_ports: Vec<u16>,
-    ignore_case: bool,
+    pub(super) ignore_case: bool,
 }
 
 impl From<wire::Rules> for Compiled {
@@ -31,40 +31,7 @@ impl From<wire::Rules> for Compiled {
 pub struct Rules {
     version: u64,
     pub compiled: Arc<Compiled>,
-    /// Other sessions' locks with their holders, sorted by path.
-    locks: Arc<[(Vec<u8>, String)]>,
-}
-
-impl Rules {
-    pub fn set_locks(&mut self, locks: Vec<ForeignLock>) {
-        let describe = |lock: ForeignLock| {
-            (self.lock_key(lock.path.as_bytes()), format!("Session {} has locked it.", lock.holder))
-        };
-        let mut locks: Vec<_> = locks.into_iter().map(describe).collect();
-        locks.sort();
-        self.locks = locks.into();
-    }
-
-    /// Says who has locked `path` or a folder above it, or with `or_below` anything below it.
-    pub fn lock_on(&self, path: &[u8], or_below: bool) -> Option<&str> {
-        if self.locks.is_empty() {
-            return None;
-        }
-        let key = self.lock_key(path);
-        let first_from =
-            |key: &[u8]| self.locks.get(self.locks.partition_point(|(locked, _)| &locked[..] < key));
-        let mut ancestors = memchr::memchr_iter(b'/', &key).map(|slash| &key[..=slash]);
-        let above =
-            ancestors.find_map(|ancestor| first_from(ancestor).filter(|(locked, _)| locked == ancestor));
-        let below = first_from(&key).filter(|(locked, _)| or_below && locked.starts_with(&key));
-        above.or(below).map(|(_, holder)| holder.as_str())
-    }
-
-    /// Ends in a slash, so that what lies below a path sorts right after it.
-    fn lock_key(&self, path: &[u8]) -> Vec<u8> {
-        let key = [&path::join(b"", path)[..], b"/"].concat();
-        if self.compiled.ignore_case { String::from_utf8_lossy(&key).to_lowercase().into() } else { key }
-    }
+    pub locks: Arc<Locks>,
 }
 
 pub struct Current {
@@ -74,10 +41,8 @@ pub struct Current {
 
 impl Current {
     pub fn new(compiled: Compiled) -> Self {
-        Self {
-            version: 0.into(),
-            rules: Mutex::new(Rules { version: 0, compiled: compiled.into(), locks: [].into() }),
-        }
+        let locks = Locks::new(compiled.ignore_case).into();
+        Self { version: 0.into(), rules: Mutex::new(Rules { version: 0, compiled: compiled.into(), locks }) }
     }
 
     pub fn change(&self, change: impl FnOnce(&mut Rules)) {

@@ -68,10 +68,15 @@ impl Call<'_> {
             return Ok(None);
         }
         if let Some(mut whole) = self.current_directory_of(at) {
-            // Spelling the way from the root costs less than holding the directory.
+            // Spelling the way from the workspace or the root costs less than holding the directory.
             whole.push(b'/');
             whole.extend_from_slice(&at.path);
-            match self.open_if_allowed(self.gate.root.as_fd(), &whole, b"", flags) {
+            let workspace = &self.gate.places.workspace[..];
+            let (top, base, rest) = match path::below(workspace, &whole) {
+                Some(rest @ [first, ..]) if *first != b'/' => (&self.gate.workspace, workspace, rest),
+                _ => (&self.gate.root, &[][..], &whole[..]),
+            };
+            match self.open_if_allowed(top.as_fd(), rest, base, flags) {
                 Err(Errno::ACCESS | Errno::NAMETOOLONG) => return Ok(None),
                 opened => return opened,
             }

@@ -53,7 +53,7 @@ impl Call<'_> {
         let (folder, name) = if is_same_way { (&start, &at.path) } else { (&entry.folder, &entry.name) };
         rustix::process::fchdir(folder)?;
         let bound = SocketAddrUnix::new(&name[..]).and_then(|name| rustix::net::bind(&socket, &name));
-        rustix::process::fchdir(&self.gate.host.own_descriptors).expect("the keeper can enter its own /proc");
+        rustix::process::fchdir(&self.gate.host.own).expect("the keeper can enter its own /proc");
         self.wrote(&entry.location, bound).map(|()| Outcome::Done)
     }
 

@@ -1,13 +1,11 @@
 //! One thread of the gate, and the call that it is serving.
 
 use std::cell::Cell;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
-use rustix::path::DecInt;
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
 use super::ask::Asked;
@@ -47,7 +45,7 @@ pub fn serve(gate: &Arc<Gate>) {
             Ok(Outcome::Answered) => {}
             Err(errno) => gate.listener.answer(notification.id, Err(errno)),
         }
-        if !gate.pool.finished_call() {
+        if !gate.pool.finished_call(&gate.pace) {
             return;
         }
     }
@@ -101,9 +99,13 @@ impl Thread {
         crate::sys::unshare(UnshareFlags::FS)?;
         // A caller is about to sleep anyway, and pushing it aside drags parallel callers onto one CPU.
         crate::sys::schedule_as_batch();
-        rustix::process::fchdir(&gate.host.own_descriptors)?;
+        super::standby::untie(None);
+        rustix::process::fchdir(&gate.host.own)?;
         keep_capabilities(CapabilitySet::SYS_PTRACE)?;
-        Ok(Self { order: Order(gate.reopen(&gate.host.rename_lock, OFlags::RDONLY)?), umask: None.into() })
+        Ok(Self {
+            order: Order(gate.host.own.reopen(&gate.host.rename_lock, OFlags::RDONLY)?),
+            umask: None.into(),
+        })
     }
 }
 
@@ -118,14 +120,6 @@ pub fn without_ptrace<T>(act: impl FnOnce() -> Result<T, Errno>) -> Result<T, Er
     let result = act();
     keep_capabilities(CapabilitySet::SYS_PTRACE)?;
     result
-}
-
-impl Gate {
-    /// Opens the very object that `held` refers to.
-    pub(super) fn reopen(&self, held: impl AsFd, flags: OFlags) -> Result<OwnedFd, Errno> {
-        let flags = flags | OFlags::CLOEXEC | OFlags::NOCTTY;
-        rustix::fs::openat(&self.host.own_descriptors, DecInt::from_fd(held), flags, Mode::empty())
-    }
 }
 
 impl Call<'_> {

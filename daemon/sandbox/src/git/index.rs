@@ -3,9 +3,12 @@
 //! A session can write this file. So it is read here, in one pass and constant memory, and not by
 //! a general library: those also decode its extensions, recursively.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use gix_hash::Kind;
+
+use crate::path::last_name;
 
 const MAX_BYTES: u64 = 512 << 20;
 const MAX_PATH_BYTES: usize = 4096;
@@ -14,6 +17,8 @@ const HEADER_BYTES: usize = 12;
 const STAT_BYTES: usize = 40;
 const HAS_MORE_FLAGS: u16 = 0x4000;
 const LENGTH_BITS: u16 = 0xfff;
+/// Of the file itself, and of its templates.
+const SUFFIXES: [&str; 5] = ["", ".example", ".sample", ".template", ".dist"];
 
 pub struct Index {
     bytes: Vec<u8>,
@@ -37,18 +42,29 @@ impl Index {
         scan(&self.bytes, self.hash, |path, _| visit(path));
     }
 
-    /// Whether exactly this content is tracked, at `path` or as the template that it was copied from.
+    /// The files of this name, in any folder.
+    pub(super) fn excerpt(&self, name: &[u8]) -> Excerpt {
+        let mut files = HashSet::new();
+        scan(&self.bytes, self.hash, |tracked, id| {
+            let paths = SUFFIXES.iter().filter_map(|suffix| tracked.strip_suffix(suffix.as_bytes()));
+            files.extend(paths.filter(|path| last_name(path) == name).map(|path| [id, path].concat()));
+        });
+        Excerpt { files, hash: self.hash }
+    }
+}
+
+pub(super) struct Excerpt {
+    /// Each as its object id and its path. A template also stands under the path of its copy.
+    pub files: HashSet<Vec<u8>>,
+    hash: Kind,
+}
+
+impl Excerpt {
     pub fn holds(&self, path: &[u8], content: &[u8]) -> bool {
         let mut hasher = gix_hash::hasher(self.hash);
         hasher.update(format!("blob {}\0", content.len()).as_bytes());
         hasher.update(content);
-        let Ok(wanted) = hasher.try_finalize() else { return false };
-        let mut is_held = false;
-        scan(&self.bytes, self.hash, |tracked, id| {
-            let suffix = tracked.strip_prefix(path).filter(|_| id == wanted.as_bytes());
-            is_held |= matches!(suffix, Some(b"" | b".example" | b".sample" | b".template" | b".dist"));
-        });
-        is_held
+        hasher.try_finalize().is_ok_and(|id| self.files.contains(&[id.as_bytes(), path].concat()))
     }
 }
 
@@ -98,6 +114,10 @@ mod tests {
 
     use super::*;
 
+    fn holds(index: &Index, name: &[u8], content: &[u8]) -> bool {
+        index.excerpt(name).holds(name, content)
+    }
+
     #[test]
     fn reads_what_git_writes_and_survives_any_damage_to_it() {
         for (hash, version) in [("sha1", 2), ("sha1", 3), ("sha1", 4), ("sha256", 2), ("sha256", 4)] {
@@ -112,12 +132,14 @@ mod tests {
             let mut lengths = Vec::new();
             index.for_each_path(|path| lengths.push(path.len()));
             assert_eq!(lengths, [12, 200, 1]);
-            assert!(index.holds(b".env", b"x") && index.holds(b"z", b"") && !index.holds(b".env", b"y"));
+            assert!(
+                holds(&index, b".env", b"x") && holds(&index, b"z", b"") && !holds(&index, b".env", b"y")
+            );
 
             for (place, byte) in (0..index.bytes.len()).flat_map(|place| [(place, 0), (place, 0xff)]) {
                 let mut damaged = index.bytes.clone();
                 damaged[place] = byte;
-                assert!(Index::parse(damaged).is_none_or(|index| !index.holds(b".env", b"y")));
+                assert!(Index::parse(damaged).is_none_or(|index| !holds(&index, b".env", b"y")));
             }
         }
     }

@@ -2,6 +2,7 @@
 
 mod config;
 mod index;
+mod tracked;
 
 use std::fs::File;
 use std::io::Read;
@@ -12,6 +13,7 @@ pub(crate) use config::risky_keys;
 pub use config::{Entry, config_entries};
 pub use index::Index;
 use rustix::fs::{Mode, OFlags};
+pub use tracked::Tracked;
 
 pub(crate) const MAX_CONFIG_BYTES: u64 = 16 << 20;
 

@@ -192,7 +192,9 @@ impl Keeper {
             Request::Build { .. } => result = Err(failed("be built", "it is built already")),
             Request::Recall => result = Ok(Reply::Memo(self.memo.clone())),
             Request::SetRules(rules) => self.sandbox.gate.set_rules(*rules),
-            Request::SetLocks(locks) => self.sandbox.gate.set_locks(locks),
+            Request::SetLocks(locks) => self.sandbox.gate.change_locks(|known| known.replace(locks)),
+            Request::AddLock(lock) => self.sandbox.gate.change_locks(|known| known.add(lock)),
+            Request::RemoveLock(path) => self.sandbox.gate.change_locks(|known| known.remove(&path)),
             Request::Probe => match channel::send(&self.sandbox.init, &ToInit::Ping(id), &[]) {
                 Ok(()) => return,
                 Err(error) => result = Err(failed("reach init", error)),

@@ -2,6 +2,8 @@
 
 use smallvec::SmallVec;
 
+pub const PATH_MAX: usize = 4096;
+
 /// Long enough that usual paths stay off the heap.
 pub type Bytes = SmallVec<[u8; 256]>;
 

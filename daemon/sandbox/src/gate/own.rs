@@ -1,0 +1,61 @@
+//! The keeper's `/proc/self/fd`, through which a held object is named, reopened and changed.
+
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::sync::OnceLock;
+
+use rustix::fs::{Mode, OFlags, openat, readlinkat_raw};
+use rustix::io::Result;
+use rustix::path::{Arg, DecInt};
+
+use super::HANDLE;
+use super::path::{Bytes, PATH_MAX};
+
+/// The kernel hands out the lowest free number, so the gate's own copies keep to a few.
+const HELD_LINKS: usize = 128;
+
+pub struct OwnDescriptors {
+    folder: OwnedFd,
+    /// By number. Such a link tells of whatever has its number now, and holding it spares a look-up.
+    links: [OnceLock<OwnedFd>; HELD_LINKS],
+}
+
+impl OwnDescriptors {
+    pub fn open() -> Result<Self> {
+        let folder = rustix::fs::open("/proc/self/fd", HANDLE, Mode::empty())?;
+        Ok(Self { folder, links: [const { OnceLock::new() }; HELD_LINKS] })
+    }
+
+    /// The path that the kernel has for an object at this moment.
+    pub fn path(&self, held: BorrowedFd<'_>) -> Result<Bytes> {
+        let name = DecInt::from_fd(held);
+        let Some(slot) = self.links.get(held.as_raw_fd() as usize) else {
+            return read_link(&self.folder, name);
+        };
+        let link = match slot.get() {
+            Some(link) => link,
+            None => hold_link(&self.folder, name).map(|link| slot.get_or_init(|| link))?,
+        };
+        read_link(link, c"")
+    }
+
+    /// Opens the very object that `held` refers to.
+    pub fn reopen(&self, held: impl AsFd, flags: OFlags) -> Result<OwnedFd> {
+        openat(&self.folder, DecInt::from_fd(held), flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty())
+    }
+}
+
+impl AsFd for OwnDescriptors {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
+    }
+}
+
+pub fn hold_link(folder: impl AsFd, name: impl Arg) -> Result<OwnedFd> {
+    openat(folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())
+}
+
+pub fn read_link(folder: impl AsFd, name: impl Arg) -> Result<Bytes> {
+    let mut buffer = [MaybeUninit::uninit(); PATH_MAX];
+    Ok(Bytes::from_slice(readlinkat_raw(folder, name, &mut buffer)?.0))
+}

@@ -1,0 +1,74 @@
+//! While a lone caller keeps the gate busy, one thread receives and a second stands by.
+//!
+//! The kernel would wake a second receiver for each call, in vain. It would also send the first to
+//! an idle CPU after each injection, where its caches are cold, so that one is tied to the caller's
+//! CPU. The standby unties it at each check, and joins in once it is idle or stuck. So nothing
+//! waits long for a tied or a busy receiver, and an idle gate has no timer.
+
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{LazyLock, Mutex};
+use std::time::Duration;
+
+use rustix::process::{Pid, getpid};
+use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use super::pace::Pace;
+
+const BETWEEN_CHECKS: Duration = Duration::from_millis(1);
+
+/// Since Linux 6.12 a busy thread that sleeps for a moment keeps its place on its CPU. Before, the
+/// caller would move away from a tied receiver, and each call would cross CPUs twice.
+static CALLERS_STAY_PUT: LazyLock<bool> = LazyLock::new(|| {
+    let system = rustix::system::uname();
+    let release = system.release().to_string_lossy();
+    release.split(|c: char| !c.is_ascii_digit()).map_while(|number| number.parse::<u32>().ok()).ge([6, 12])
+});
+
+#[derive(Default)]
+pub struct Standby {
+    /// Cleared only under the lock of `tied`, so that no thread stays tied.
+    is_there: AtomicBool,
+    has_seen_call: AtomicBool,
+    tied: Mutex<Option<Pid>>,
+}
+
+impl Standby {
+    /// Returns when this thread should receive again.
+    pub fn wait(&self, pace: &Pace) {
+        let mut stays = !self.is_there.swap(true, Relaxed);
+        while stays {
+            std::thread::sleep(BETWEEN_CHECKS);
+            let mut tied = self.tied.lock().unwrap();
+            if let Some(receiver) = tied.take() {
+                untie(Some(receiver));
+            }
+            stays = self.has_seen_call.swap(false, Relaxed) && pace.has_one_caller();
+            self.is_there.store(stays, Relaxed);
+        }
+    }
+
+    /// For the thread that has just taken a call. Returns whether another stands by.
+    pub fn note_call(&self) -> bool {
+        if !self.is_there.load(Relaxed) {
+            return false;
+        }
+        self.has_seen_call.store(true, Relaxed);
+        if *CALLERS_STAY_PUT
+            && let Ok(mut tied) = self.tied.try_lock()
+            && tied.is_none()
+            && self.is_there.load(Relaxed)
+            && let cpu @ ..CpuSet::MAX_CPU = sched_getcpu()
+        {
+            let mut here = CpuSet::new();
+            here.set(cpu);
+            *tied = sched_setaffinity(None, &here).ok().map(|()| gettid());
+        }
+        true
+    }
+}
+
+/// Gives a thread the CPUs of the keeper's main one. A new thread needs it, as it inherits a tie.
+pub fn untie(thread: Option<Pid>) {
+    let _ = sched_getaffinity(Some(getpid())).and_then(|cpus| sched_setaffinity(thread, &cpus));
+}
