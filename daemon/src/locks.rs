@@ -90,3 +90,20 @@ fn conflict((path, holder): (&PathBuf, &String)) -> Error {
         format!("wait for it, or release the lock with `realmctl unlock -s {holder} PATH`"),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_limit_counts_what_one_session_holds_now() {
+        let (locks, path) = (Locks::default(), |number: usize| PathBuf::from(format!("/w/{number}")));
+        (0..MAX_LOCKS).for_each(|number| assert!(locks.acquire(&path(number), "a").unwrap()));
+        assert!(!locks.acquire(&path(0), "a").unwrap());
+        assert_eq!(locks.acquire(&path(MAX_LOCKS), "a").unwrap_err().code, Code::LimitExceeded);
+        assert!(locks.release(&path(0), "a").unwrap() && locks.acquire(&path(0), "b").unwrap());
+        assert!(locks.acquire(&path(MAX_LOCKS), "a").unwrap());
+        assert_eq!(locks.release_all("a").len(), MAX_LOCKS);
+        assert!(locks.acquire(&path(1), "a").unwrap());
+    }
+}

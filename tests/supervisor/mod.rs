@@ -2,6 +2,7 @@
 
 mod approvals;
 mod crashes;
+mod keepers;
 mod lifecycle;
 mod live_rules;
 mod load;

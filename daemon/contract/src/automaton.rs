@@ -4,7 +4,7 @@
 //! not multiply with the number of rules. A regex library would match as well, but it would not
 //! say where a folder leaves the automaton, which is how a rename is judged without a walk.
 
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::glob::{SLASH, Symbol, Token, symbols};
 
@@ -21,8 +21,8 @@ pub(crate) struct Automaton {
 
 #[derive(Debug, Default)]
 struct Node {
-    /// Sorted by symbol.
-    literals: Vec<(Symbol, NodeId)>,
+    /// Sorted by symbol. Most nodes have one.
+    literals: SmallVec<[(Symbol, NodeId); 2]>,
     /// Reached by any symbol but a slash.
     one: Option<NodeId>,
     /// Reached without reading anything: the start of a wildcard, or the end of an empty `**/`.
@@ -78,7 +78,7 @@ impl Automaton {
             // edge leads to a later node.
             Token::Folders => {
                 node.free.extend([(token, fresh + 1), (token, fresh)]);
-                let literals = vec![(SLASH, fresh + 1)];
+                let literals = smallvec![(SLASH, fresh + 1)];
                 self.nodes.push(Node { literals, repeats: Repeats::Everything, ..Node::default() });
                 Repeats::Nothing
             }

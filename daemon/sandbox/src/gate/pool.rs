@@ -66,7 +66,7 @@ impl Pool {
     /// This thread has a call. Another should be ready for the next.
     pub fn took_call(&self, gate: &Arc<Gate>) {
         let is_last = self.waiting.fetch_sub(1, Relaxed) == 1;
-        if !self.standby.note_call() && is_last && self.active.load(Relaxed) < self.limit {
+        if !self.standby.note_call(&gate.pace) && is_last && self.active.load(Relaxed) < self.limit {
             let _ = self.recruit(gate);
         }
     }

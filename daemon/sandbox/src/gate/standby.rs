@@ -2,12 +2,12 @@
 //!
 //! The kernel would wake a second receiver for each call, in vain. It would also send the first to
 //! an idle CPU after each injection, where its caches are cold, so that one is tied to the caller's
-//! CPU. The standby unties it at each check, and joins in once it is idle or stuck. So nothing
-//! waits long for a tied or a busy receiver, and an idle gate has no timer.
+//! CPU. The standby unties it at each check, and joins in once it is idle or stuck, or has several
+//! callers. So nothing waits long for a tied or a busy receiver, and an idle gate has no timer.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Condvar, LazyLock, Mutex};
 use std::time::Duration;
 
 use rustix::process::{Pid, getpid};
@@ -15,7 +15,7 @@ use rustix::thread::{CpuSet, gettid, sched_getaffinity, sched_getcpu, sched_seta
 
 use super::pace::Pace;
 
-const BETWEEN_CHECKS: Duration = Duration::from_millis(1);
+const BETWEEN_CHECKS: Duration = Duration::from_millis(4);
 
 /// Since Linux 6.12 a busy thread that sleeps for a moment keeps its place on its CPU. Before, the
 /// caller would move away from a tied receiver, and each call would cross CPUs twice.
@@ -31,6 +31,7 @@ pub struct Standby {
     is_there: AtomicBool,
     has_seen_call: AtomicBool,
     tied: Mutex<Option<Pid>>,
+    is_needed: Condvar,
 }
 
 impl Standby {
@@ -38,8 +39,8 @@ impl Standby {
     pub fn wait(&self, pace: &Pace) {
         let mut stays = !self.is_there.swap(true, Relaxed);
         while stays {
-            std::thread::sleep(BETWEEN_CHECKS);
-            let mut tied = self.tied.lock().unwrap();
+            let (mut tied, _) =
+                self.is_needed.wait_timeout(self.tied.lock().unwrap(), BETWEEN_CHECKS).unwrap();
             if let Some(receiver) = tied.take() {
                 untie(Some(receiver));
             }
@@ -49,12 +50,14 @@ impl Standby {
     }
 
     /// For the thread that has just taken a call. Returns whether another stands by.
-    pub fn note_call(&self) -> bool {
+    pub fn note_call(&self, pace: &Pace) -> bool {
         if !self.is_there.load(Relaxed) {
             return false;
         }
         self.has_seen_call.store(true, Relaxed);
-        if *CALLERS_STAY_PUT
+        if !pace.has_one_caller() {
+            self.is_needed.notify_one();
+        } else if *CALLERS_STAY_PUT
             && let Ok(mut tied) = self.tied.try_lock()
             && tied.is_none()
             && self.is_there.load(Relaxed)

@@ -36,8 +36,8 @@ pub fn serve(gate: &Arc<Gate>) {
     let mut rules = gate.rules.get();
     let mut caller = Caller::new(&gate.host.proc);
     while let Some(notification) = receive(gate) {
-        gate.pool.took_call(gate);
         gate.pace.note_call(notification.thread, &gate.listener);
+        gate.pool.took_call(gate);
         caller.turn_to(notification.thread);
         match serve_call(gate, &thread, &caller, &mut rules, &notification) {
             Ok(Outcome::Done) => gate.listener.answer(notification.id, Ok(0)),

@@ -154,6 +154,10 @@ impl Commands {
         let exit = Exit { exit_code, signal, denials: self.uplink.close_summary(process), ..command.exit };
         self.uplink.outbox.post(&wire::FromKeeper::Exited { process, exit: exit.clone() }, None);
         self.close(command.link, &FromKeeper::Exit(exit));
+        // A screen model is megabytes of small pieces.
+        if command.terminal.map(drop).is_some() {
+            crate::sys::give_back_freed_memory();
+        }
     }
 
     pub fn finish_all(&mut self) {

@@ -99,6 +99,12 @@ pub fn schedule_as_batch() {
     unsafe { libc::sched_setscheduler(0, libc::SCHED_BATCH, &libc::sched_param { sched_priority: 0 }) };
 }
 
+/// glibc keeps what was freed below the top of its heap until it is asked.
+pub fn give_back_freed_memory() {
+    // SAFETY: it touches only memory that is free.
+    unsafe { libc::malloc_trim(0) };
+}
+
 /// Sets attributes on a mount, and with `recursive` on all below it.
 pub fn restrict_mount(mount: BorrowedFd<'_>, attributes: MountAttrFlags, recursive: bool) -> Result<()> {
     let change =

@@ -1,0 +1,65 @@
+//! What a keeper does to be fast must not outlast the need, nor hold anyone up.
+
+use rustix::fs::{FlockOperation, flock};
+
+use super::*;
+
+/// Keeps the gate busy for a lone caller.
+const BURST: &str = "for i in {1..5000}; do : < file; done";
+
+fn field(file: impl AsRef<std::path::Path>, name: &str) -> String {
+    let text = fs::read_to_string(file).unwrap();
+    text.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().into()
+}
+
+#[test]
+fn a_call_that_is_stuck_after_a_burst_holds_up_no_other() {
+    let world = World::new();
+    world.write("file", "read");
+    let mut api = with_session(&world);
+    // The lock that orders creations and renames.
+    let lock =
+        fs::File::open(world.host(&format!("find {}/exposed -type f -size +0", world.state.display())))
+            .unwrap();
+    flock(&lock, FlockOperation::LockExclusive).unwrap();
+    let stuck = spawn(&mut api, &format!("{BURST}; : > new"));
+    let waiter = format!("-> FLOCK  ADVISORY  READ {} ", keeper_pid(&world, ID));
+    eventually("the gate waits for the lock", || {
+        fs::read_to_string("/proc/locks").unwrap().contains(&waiter)
+    });
+    assert_eq!(api.call("process.run", with(demo(), json!({"argv": ["cat", "file"]})))["stdout"], "read");
+    drop(lock);
+    assert_eq!(api.call("process.wait", stuck)["exitCode"], 0);
+}
+
+#[test]
+fn no_thread_stays_tied_to_one_cpu_and_no_command_ever_is() {
+    let world = World::new();
+    world.write("file", "");
+    let mut api = with_session(&world);
+    let all = field("/proc/thread-self/status", "Cpus_allowed_list:");
+    // The trap starts the keeper's tracer, from a thread that is tied.
+    let script = format!("{BURST}; sh -c 'trap : USR1; grep Cpus_allowed_list /proc/self/status'");
+    assert_eq!(run(&mut api, &script)["stdout"], format!("Cpus_allowed_list:\t{all}\n"));
+    let threads = format!("/proc/{}/task", keeper_pid(&world, ID));
+    eventually("every thread may run anywhere", || {
+        let mut threads = fs::read_dir(&threads).unwrap().map(|thread| thread.unwrap().path());
+        threads.all(|thread| field(thread.join("status"), "Cpus_allowed_list:") == all)
+    });
+}
+
+#[test]
+fn a_terminal_s_memory_is_given_back_when_its_command_ends() {
+    let world = World::new();
+    let mut api = with_session(&world);
+    let status = format!("/proc/{}/status", keeper_pid(&world, ID));
+    let mebibytes = || field(&status, "RssAnon:").trim_end_matches(" kB").parse::<u64>().unwrap() >> 10;
+    let before = mebibytes();
+    let terminal = json!({"terminal": {"rows": 50, "columns": 200}});
+    let started = api.call("process.spawn", with(script(ID, "seq -f %0190g 2000; echo end; read"), terminal));
+    let process = with(demo(), json!({"processId": started["processId"]}));
+    output_until(&mut api, &process, "end");
+    assert!(mebibytes() > before + 5);
+    api.call("process.write", with(process, json!({"data": "\n"})));
+    eventually("the keeper has shrunk", || mebibytes() <= before + 2);
+}
