@@ -1,38 +1,39 @@
 //! Every API method and `realmctl` command, from a small input to ten times a large one.
 
+use std::cell::RefCell;
 use std::fs;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::process::Stdio;
 
 use realm_daemon::audit::Log;
 use realm_proto::Dirs;
 use realm_proto::api::{Event, Happened};
 use serde_json::{Value, json};
 
-use crate::fixtures::contract;
+use crate::fixtures::{contract, fill, name};
 use crate::sheet::Sheet;
 use crate::support::{Run, World};
-use crate::table::{Table, seconds};
+use crate::table::{Table, seconds, time};
 
 const ID: &str = "main";
 
 pub fn measure(table: &Table) {
-    let sheets: [(&str, [usize; 3], fn(Sheet, &str)); 8] = [
-        ("Live sessions", [1, 200, 2000], sessions),
-        ("Bytes", [10, 1_000_000, 10_000_000], bytes),
-        ("Names in a folder", [10, 50_000, 500_000], folders),
-        ("Audit lines", [1000, 1_000_000, 10_000_000], audit),
-        ("Rules", [10, 1000, 10_000], rules),
-        ("Paths checked", [1, 5000, 50_000], paths),
-        ("Locks held", [1, 999, 9999], locks),
-        ("Kept answers", [1, 100, 1000], approvals),
-    ];
-    for (unit, sizes, fill) in sheets.into_iter().filter(|(unit, ..)| table.wants(&format!("Calls: {unit}")))
-    {
-        let world = World::new();
-        world.ctl(&["create", "-s", ID]).ok();
-        fill(Sheet::new(&world, sizes), unit);
-    }
+    let sheet = |unit: &'static str, sizes, fill: fn(Sheet)| {
+        if table.wants(&format!("Calls: {unit}")) {
+            let world = World::new();
+            world.ctl(&["create", "-s", ID]).ok();
+            fill(Sheet::new(&world, unit, sizes));
+        }
+    };
+    sheet("Live sessions", [1, 200, 2000], sessions);
+    sheet("Bytes", [10, 1_000_000, 10_000_000], bytes);
+    sheet("Names in a folder", [10, 50_000, 500_000], folders);
+    sheet("Audit lines", [1000, 1_000_000, 10_000_000], audit);
+    sheet("Rules", [10, 1000, 10_000], rules);
+    sheet("Paths checked", [1, 5000, 50_000], paths);
+    sheet("Locks held", [1, 999, 9999], locks);
+    sheet("Kept answers", [1, 100, 1000], approvals);
 }
 
 /// Params for the main session.
@@ -41,7 +42,7 @@ fn of_main(mut more: Value) -> Value {
     more
 }
 
-fn sessions(sheet: Sheet, unit: &str) {
+fn sessions(sheet: Sheet) {
     let grow = |sheet: &mut Sheet, from: usize, to| {
         for id in (from.max(1)..to).map(|number| format!("s{number}")) {
             let workspace = sheet.world.scratch.join(&id);
@@ -51,7 +52,7 @@ fn sessions(sheet: Sheet, unit: &str) {
     };
     let (mut near, mut far) = UnixStream::pair().unwrap();
     std::thread::spawn(move || std::io::copy(&mut far.try_clone().unwrap(), &mut far));
-    sheet.fill(unit, grow, |sheet, _| {
+    sheet.fill(grow, |sheet, _| {
         let echo = || near.write_all(b"x").and_then(|()| near.read_exact(&mut [0])).unwrap();
         sheet.native("an echo over a socket", seconds(echo));
         quick_methods(sheet);
@@ -115,6 +116,13 @@ fn commands(sheet: &mut Sheet) {
     for command in ["list", "ps", "stdio", "daemon status", "completions bash", "doctor"] {
         sheet.ctl(command, &[]);
     }
+    let events = || {
+        let mut command = sheet.world.realmctl(&["events"]);
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        child.stderr.take().unwrap().read_exact(&mut [0]).unwrap();
+        child.kill().and_then(|()| child.wait()).unwrap();
+    };
+    sheet.record("`realmctl events`", seconds(events));
     sheet.ctl("man", &["../man"]);
     sheet.call("doctor.run", json!({}));
     sheet.call("rpc.discover", json!({}));
@@ -128,10 +136,10 @@ fn daemon(sheet: &mut Sheet) {
     sheet.api.call("process.list", json!({}));
 }
 
-fn bytes(sheet: Sheet, unit: &str) {
+fn bytes(sheet: Sheet) {
     let text = |size| "let x = \"a line of source\";\n".repeat(size / 20 + 1)[..size].to_owned();
     let grow = |sheet: &mut Sheet, _, size| sheet.world.write("file", text(size));
-    sheet.fill(unit, grow, |sheet, size| {
+    sheet.fill(grow, |sheet, size| {
         sheet.native_program(&["sha256sum", "file"]);
         sheet.call("file.read", of_main(json!({"path": "file"})));
         sheet.call("file.write", of_main(json!({"path": "file", "content": text(size)})));
@@ -149,18 +157,18 @@ fn bytes(sheet: Sheet, unit: &str) {
     });
 }
 
-fn folders(sheet: Sheet, unit: &str) {
+fn folders(sheet: Sheet) {
     let grow = |sheet: &mut Sheet, from, to| {
         (from..to)
             .for_each(|number| fs::write(sheet.world.project.join(format!("file{number}")), "").unwrap());
     };
-    sheet.fill(unit, grow, |sheet, _| {
+    sheet.fill(grow, |sheet, _| {
         sheet.native_program(&["ls"]);
         sheet.call("file.list", of_main(json!({})));
     });
 }
 
-fn audit(sheet: Sheet, unit: &str) {
+fn audit(sheet: Sheet) {
     let grow = |sheet: &mut Sheet, from, to| {
         let dirs = Dirs { state: sheet.world.state.clone(), ..Dirs::from_environment().unwrap() };
         let mut log = Log::open(&dirs, ID).unwrap();
@@ -174,7 +182,7 @@ fn audit(sheet: Sheet, unit: &str) {
                 .unwrap();
         }
     };
-    sheet.fill(unit, grow, |sheet, _| {
+    sheet.fill(grow, |sheet, _| {
         sheet.native_program(&["sha256sum", sheet.world.state.join("audit/main.jsonl").to_str().unwrap()]);
         sheet.call("audit.read, a page", of_main(json!({})));
         assert_eq!(sheet.call("audit.verify", of_main(json!({})))["intact"], true);
@@ -185,10 +193,9 @@ fn audit(sheet: Sheet, unit: &str) {
     });
 }
 
-fn rules(sheet: Sheet, unit: &str) {
+fn rules(sheet: Sheet) {
     let mut saves = 0;
     sheet.fill(
-        unit,
         |_, _, _| {},
         |sheet, size| {
             let (world, path) = (sheet.world, ".realm/file-contract.yaml");
@@ -212,10 +219,10 @@ fn rules(sheet: Sheet, unit: &str) {
     );
 }
 
-fn paths(sheet: Sheet, unit: &str) {
-    let grow = |sheet: &mut Sheet, _, size| crate::fixtures::fill(&sheet.world.project, size, 0);
-    sheet.fill(unit, grow, |sheet, size| {
-        let names: Vec<_> = (0..size).map(crate::fixtures::name).collect();
+fn paths(sheet: Sheet) {
+    let grow = |sheet: &mut Sheet, _, size| fill(&sheet.world.project, size, 0);
+    sheet.fill(grow, |sheet, size| {
+        let names: Vec<_> = (0..size).map(name).collect();
         let names: Vec<_> = names.iter().map(String::as_str).collect();
         sheet.world.write("../names", names.join("\n"));
         let each = |words: &[&str]| {
@@ -224,20 +231,20 @@ fn paths(sheet: Sheet, unit: &str) {
             xargs
         };
         let (mut native, mut check) = (each(&["realpath"]), each(&["realmctl", "contract", "check"]));
-        sheet.native("`xargs realpath`", crate::table::time(&mut native));
+        sheet.native("`xargs realpath`", time(&mut native));
         sheet.call("contract.check", json!({"workspace": sheet.world.project, "paths": names}));
         sheet.command("`xargs realmctl contract check`", &mut check);
     });
 }
 
-fn locks(sheet: Sheet, unit: &str) {
+fn locks(sheet: Sheet) {
     sheet.world.ctl(&["create", "-s", "other"]).ok();
     let grow = |sheet: &mut Sheet, from, to| {
         for number in from..to {
             sheet.api.call("lock.acquire", of_main(json!({"path": format!("src/file{number}")})));
         }
     };
-    sheet.fill(unit, grow, |sheet, _| {
+    sheet.fill(grow, |sheet, _| {
         sheet.native_program(&["flock", "../lock", "true"]);
         sheet.call("lock.acquire", of_main(json!({"path": "a"})));
         sheet.call("lock.release", of_main(json!({"path": "a"})));
@@ -248,9 +255,9 @@ fn locks(sheet: Sheet, unit: &str) {
     });
 }
 
-fn approvals(sheet: Sheet, unit: &str) {
+fn approvals(sheet: Sheet) {
     sheet.world.contract("{glob: 'asked*', write: ask}");
-    let approver = std::cell::RefCell::new(sheet.world.api());
+    let approver = RefCell::new(sheet.world.api());
     approver.borrow_mut().call("events.subscribe", json!({"approver": true}));
     // Has a command ask, and returns once `answer` has let it end.
     let ask = |name: &str, answer: &mut dyn FnMut(&str)| {
@@ -262,11 +269,11 @@ fn approvals(sheet: Sheet, unit: &str) {
     };
     let always = |id: &str| json!({"approvalId": id, "decision": "allow", "scope": "always"});
     let grow = |sheet: &mut Sheet, from, to| {
-        for name in (from..to).map(|number| format!("asked{number}")) {
-            ask(&name, &mut |id| _ = sheet.api.call("approval.answer", always(id)));
+        for file in (from..to).map(|number| format!("asked{number}")) {
+            ask(&file, &mut |id| _ = sheet.api.call("approval.answer", always(id)));
         }
     };
-    sheet.fill(unit, grow, |sheet, _| {
+    sheet.fill(grow, |sheet, _| {
         sheet.native_program(&["touch", "asked0"]);
         sheet.call("process.run, allowed by one", of_main(json!({"argv": ["touch", "asked0"]})));
         ask("asked", &mut |id| _ = sheet.call("approval.answer", always(id)));

@@ -16,6 +16,8 @@ const BUDGET: Duration = Duration::from_secs(4);
 pub struct Sheet<'a> {
     pub world: &'a World,
     pub api: Api,
+    /// What the sizes count.
+    unit: &'a str,
     sizes: [usize; 3],
     column: usize,
     rows: Vec<Row>,
@@ -30,14 +32,13 @@ struct Row {
 }
 
 impl<'a> Sheet<'a> {
-    pub fn new(world: &'a World, sizes: [usize; 3]) -> Self {
-        Self { world, api: world.api(), sizes, column: 0, rows: Vec::new(), native: None }
+    pub fn new(world: &'a World, unit: &'a str, sizes: [usize; 3]) -> Self {
+        Self { world, api: world.api(), unit, sizes, column: 0, rows: Vec::new(), native: None }
     }
 
     /// `grow` takes the world from one size to the next. `round` must leave it as it was.
     pub fn fill(
         mut self,
-        unit: &str,
         mut grow: impl FnMut(&mut Self, usize, usize),
         mut round: impl FnMut(&mut Self, usize),
     ) {
@@ -51,10 +52,11 @@ impl<'a> Sheet<'a> {
                 round(&mut self, size);
             }
         }
-        self.print(unit);
+        self.print();
     }
 
-    fn print(&self, unit: &str) {
+    fn print(&self) {
+        let unit = self.unit;
         println!("\n| {unit} | {} | ÷ native |\n|---|---|---|---|---|", self.sizes.map(grouped).join(" | "));
         let medians = |row: &Row| row.samples.clone().map(median);
         for row in &self.rows {

@@ -27,6 +27,7 @@ const UNPACKED: &str = "[ -f src.tar ] || tar cf src.tar src; tar xf src.tar -C 
 const C_FILES: &str = r"cd work; for i in $(seq 2 $N); do printf '#include <stdio.h>\nint f%d(void) { return puts(__FILE__); }\n' $i > f$i.c; done
     echo 'int main(void) { return 0; }' > main.c; echo 'main: $(patsubst %.c,%.o,$(wildcard *.c))' > Makefile";
 const JAVA_FILES: &str = r#"cd work; for i in $(seq $N); do echo "class C$i { java.util.List<C$((i % N + 1))> next; }" > C$i.java; done"#;
+const ENV_FILES: &str = "cd work; git init -q; mkdir $(seq $N); for i in *; do echo A=$i > $i/.env; touch $i/f{1..100}; done; git add .";
 const NPM_INSTALL: &str = "cd work; npm install --offline --ignore-scripts --no-audit --cache cache";
 const PIP_INSTALL: &str =
     "/usr/bin/python3 -m venv work/venv; work/venv/bin/pip install --no-index work/*.whl";
@@ -48,7 +49,10 @@ const WORKLOADS: &[Workload] = &[
 const LONG_WORKLOADS: &[Workload] = &[
     Workload { name: "CPython's tests, # modules", sizes: &[5], is_tree: false, rounds: 3, before: "", script: "cd work; /usr/bin/python3 -m test test_json test_re test_pathlib test_zipfile test_argparse" },
     Workload { name: "`git checkout`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 9, before: "rm -r src; sync", script: "git checkout -q src" },
+    Workload { name: "`cp -a`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 5, before: "sync", script: "cp -a src work" },
+    Workload { name: "`chmod -R`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 5, before: UNPACKED, script: "chmod -R g+w work" },
     Workload { name: "`javac`, # files", sizes: &[300, 3000], is_tree: false, rounds: 5, before: JAVA_FILES, script: "javac -d work/out work/*.java" },
+    Workload { name: "`cat` of # tracked `.env` files, among a hundred times as many", sizes: &[50, 500], is_tree: false, rounds: 5, before: ENV_FILES, script: "cat work/*/.env" },
     Workload { name: "`python -m venv`", sizes: &[1], is_tree: false, rounds: 3, before: "", script: "/usr/bin/python3 -m venv work/venv" },
 ];
 
