@@ -1,15 +1,18 @@
 //! Starts commands, and ends each one's descendants with it.
 
 use std::collections::BTreeSet;
+use std::convert::Infallible;
+use std::ffi::{CString, NulError};
 use std::io;
 use std::os::fd::{BorrowedFd, OwnedFd};
-use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use nix::sys::signal::SigSet;
+use realm_proto::bytes::Raw;
 use realm_proto::channel;
 use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, WaitOptions, WaitStatus};
+
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::messages::{FromInit, Launch};
 use super::tag;
@@ -34,8 +37,12 @@ impl<'a> Children<'a> {
             let cause = format!("cannot run {:?}: {error}", &*launch.program);
             channel::send(self.keeper, &FromInit::NotLaunched { process, cause }, &[])
         };
+        let exec = Exec::prepare(launch);
         let child = || {
-            let Err(error) = become_command(launch, descriptors);
+            let Err(error) = exec
+                .as_ref()
+                .map_err(|nul| nul.clone().into())
+                .and_then(|exec| become_command(launch, exec, &descriptors));
             let _ = report(&error);
             if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
         };
@@ -105,20 +112,37 @@ impl<'a> Children<'a> {
     }
 }
 
-fn become_command(launch: &Launch, descriptors: Vec<OwnedFd>) -> io::Result<std::convert::Infallible> {
-    let mut descriptors = descriptors.into_iter();
-    let mut stream = || descriptors.next().ok_or(Errno::MFILE);
-    let mut command = Command::new(&*launch.program);
-    command.stdin(stream()?).stdout(stream()?).stderr(stream()?).current_dir(&*launch.cwd);
-    command.envs(launch.environment.iter().map(|(name, value)| (name, &**value)));
-    if let Some((name, args)) = launch.argv.split_first() {
-        command.arg0(&**name).args(args.iter().map(|arg| &**arg));
+/// The arguments of an exec. They are made before the fork, since each page that the child touches is a fault.
+struct Exec {
+    program: CString,
+    cwd: CString,
+    argv: Vec<CString>,
+    environment: Vec<CString>,
+}
+
+impl Exec {
+    fn prepare(launch: &Launch) -> Result<Self, NulError> {
+        let text = |raw: &Raw| CString::new(raw.as_bytes());
+        let variable =
+            |(name, value): &(String, Raw)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'='));
+        Ok(Self {
+            program: text(&launch.program)?,
+            cwd: text(&launch.cwd)?,
+            argv: launch.argv.iter().map(text).collect::<Result<_, _>>()?,
+            environment: launch.environment.iter().map(variable).collect::<Result<_, _>>()?,
+        })
     }
+}
+
+fn become_command(launch: &Launch, exec: &Exec, descriptors: &[OwnedFd]) -> io::Result<Infallible> {
+    let ([stdin, stdout, stderr], terminal) = descriptors.split_first_chunk().ok_or(Errno::MFILE)?;
+    dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
+    rustix::process::chdir(&exec.cwd)?;
     rustix::process::setsid()?;
-    descriptors.try_for_each(rustix::process::ioctl_tiocsctty)?;
+    terminal.iter().try_for_each(rustix::process::ioctl_tiocsctty)?;
     tag::set(launch.process)?;
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
     rustix::process::setrlimit(Resource::Nofile, Rlimit { current: launch.open_files.or(maximum), maximum })?;
     SigSet::empty().thread_set_mask()?;
-    Err(command.exec())
+    Ok(nix::unistd::execvpe(&exec.program, &exec.argv, &exec.environment)?)
 }
