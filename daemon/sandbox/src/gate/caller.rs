@@ -30,6 +30,7 @@ pub struct Caller<'a> {
 /// Each is opened at first use. One that has gone stale, as ids are reused, fails and is replaced.
 struct Handles {
     thread: Pid,
+    is_new: bool,
     pidfd: RefCell<Option<OwnedFd>>,
     /// Set if `pidfd` is that of its process.
     leader: Cell<Option<Pid>>,
@@ -50,11 +51,15 @@ impl<'a> Caller<'a> {
         // A caller that has just died has id 0. Nothing can be read of the stand-in either.
         let thread = Pid::from_raw(thread).or(Pid::from_raw(i32::MAX)).expect("not zero");
         match self.recent.iter().position(|handles| handles.thread == thread) {
-            Some(index) => self.recent[..=index].rotate_right(1),
+            Some(index) => {
+                self.recent[index].is_new = false;
+                self.recent[..=index].rotate_right(1);
+            }
             None => {
                 self.recent.truncate(REMEMBERED - 1);
                 let (pidfd, leader, directory, cwd_link, status) = Default::default();
-                self.recent.insert(0, Handles { thread, pidfd, leader, directory, cwd_link, status });
+                self.recent
+                    .insert(0, Handles { thread, is_new: true, pidfd, leader, directory, cwd_link, status });
             }
         }
     }
@@ -115,8 +120,13 @@ impl<'a> Caller<'a> {
     }
 
     pub fn current_directory_path(&self) -> Result<Bytes> {
-        let hold = || self.in_proc(|directory| hold_link(directory, c"cwd"));
-        with_handle(&self.recent[0].cwd_link, hold, |link| read_link(link, c""))
+        let handles = &self.recent[0];
+        let name = || format!("{}/cwd", handles.thread);
+        // Among many callers each is forgotten before it is back, and a handle would only cost.
+        if handles.is_new {
+            return read_link(self.host_proc, name());
+        }
+        with_handle(&handles.cwd_link, || hold_link(self.host_proc, name()), |link| read_link(link, c""))
     }
 
     fn open_in_proc(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
