@@ -24,7 +24,11 @@ fn sum_of(file: &str, key: &str) -> f64 {
 
 /// In MiB.
 pub fn pss(pids: &[u64]) -> f64 {
-    pids.iter().map(|pid| sum_of(&format!("/proc/{pid}/smaps_rollup"), "Pss:")).sum::<f64>() / 1024.0
+    rolled_up(pids, "Pss:")
+}
+
+fn rolled_up(pids: &[u64], key: &str) -> f64 {
+    pids.iter().map(|pid| sum_of(&format!("/proc/{pid}/smaps_rollup"), key)).sum::<f64>() / 1024.0
 }
 
 fn wake_ups(pids: &[u64]) -> f64 {
@@ -37,32 +41,37 @@ fn wake_ups(pids: &[u64]) -> f64 {
 }
 
 pub fn measure(table: &Table) {
+    if !table.wants("Memory") {
+        return;
+    }
     let world = World::new();
     let (session, mut api) = (world.session(), world.api());
-    let mut run = |session: &str, times| {
+    let mut run = |times| {
         (0..times)
             .for_each(|_| drop(api.call("process.run", json!({"sessionId": session, "argv": ["true"]}))));
     };
-    if table.wants("Memory") {
-        run(&session, 1000);
-        let pids = family(&world);
-        table.note("Memory: daemon", &format!("{:.1} MiB", pss(&pids[..1])));
-        table.note("Memory: the only session", &format!("{:.1} MiB", pss(&pids[1..])));
-        let before = pss(&pids);
-        run(&session, 100_000);
-        table.note("Memory: growth over 100,000 commands", &format!("{:.2} MiB", pss(&pids) - before));
-    }
-    if table.wants("200 sessions") {
-        for name in (1..200).map(|number| format!("s{number}")) {
-            world.ctl(&["run", "-s", &name, "--", "true"]).ok();
+    let note =
+        |name: &str, mebibytes: f64| table.note(&format!("Memory: {name}"), &format!("{mebibytes:.2} MiB"));
+    run(1000);
+    let pids = family(&world);
+    let before = pss(&pids);
+    note("daemon", pss(&pids[..1]));
+    note("the only session", pss(&pids[1..]));
+    note("the only session, without files' pages", rolled_up(&pids[1..], "Pss_Anon:"));
+    run(100_000);
+    note("growth over 100,000 commands", pss(&pids) - before);
+
+    for count in 2..=200 {
+        world.ctl(&["run", "-s", &format!("s{count}"), "--", "true"]).ok();
+        if [2, 3, 4, 10, 200].contains(&count) {
+            note(&format!("each of {count} sessions"), pss(&family(&world)[1..]) / f64::from(count));
         }
-        let pids = family(&world);
-        table.note("Memory: each of 200 sessions", &format!("{:.1} MiB", pss(&pids[1..]) / 200.0));
-        table.note("Memory: daemon with 200 sessions", &format!("{:.1} MiB", pss(&pids[..1])));
-        // The runtime's spare threads end in this time.
-        std::thread::sleep(Duration::from_secs(15));
-        let before = wake_ups(&pids);
-        std::thread::sleep(Duration::from_secs(20));
-        table.note("Wake-ups in 20 s, 200 sessions idle", &(wake_ups(&pids) - before).to_string());
     }
+    let pids = family(&world);
+    note("daemon with 200 sessions", pss(&pids[..1]));
+    // The runtime's spare threads end in this time.
+    std::thread::sleep(Duration::from_secs(15));
+    let before = wake_ups(&pids);
+    std::thread::sleep(Duration::from_secs(20));
+    table.note("Wake-ups in 20 s, 200 sessions idle", &(wake_ups(&pids) - before).to_string());
 }

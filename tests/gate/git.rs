@@ -11,6 +11,8 @@ fn everyday_git_meets_no_refusal() {
         git clone -q -b main remote.git copy; git worktree add -q tree -b side; git -C tree commit -q --allow-empty -m two
         git -c protocol.file.allow=always submodule -q add -b main $PWD/remote.git lib/sub; git -C lib/sub log -1 --format=%s
         git -c protocol.file.allow=always submodule -q add ./copy copy > /dev/null; git submodule -q absorbgitdirs
+        git push -q origin main:config main:hooks/a; git fetch -q; git remote set-head origin main; git fetch -q --prefetch
+        git remote rename origin up 2> /dev/null
         git config user.name Other; git worktree move tree tree2; git -C tree2 log -1 --format=%s; git worktree remove tree2
         git submodule -q deinit -f lib/sub; git submodule -q update --init; git gc -q; rm -rf lib .git",
     );
@@ -46,9 +48,17 @@ fn nothing_can_make_the_hosts_git_run_a_program() {
         "mkdir -p node_modules/x/.git; echo x > node_modules/x/.git/config",
         "mkdir .git/modules; ln -s ../../evil .git/modules/x",
         "ln -s ../../evil l; mv l .git/modules/x",
+        "mkdir .git/modules/hooks; ln -s ../../evil .git/modules/hooks/l.sample",
+        "ln -s ../../evil m; mv m .git/modules/hooks/l.sample",
+        "mkdir -p y.git/inner; cp .git/HEAD y.git/inner",
+        "mkdir y.git/logs; cp .git/HEAD y.git/logs; mkdir y.git/logs/objects",
+        "echo ../inner > y.git/logs/commondir",
+        "mkdir -p y.git/refs/remotes r/objects; mv r y.git/refs/remotes/origin",
+        "mkdir y.git/logs/o; mv y.git/logs/o y.git/logs/objects",
+        "mv y.git/logs y.git/other",
         "mkdir -p x.git/s; echo 'gitdir: ..' > p; mv p x.git/s/.git",
         "git worktree add -q tree; mkdir -p e/f; mv .git/worktrees/tree e/f/.git",
-        "rmdir .git/modules; mv .git/worktrees/tree .git/modules",
+        "rm -r .git/modules; mv .git/worktrees/tree .git/modules",
     ] {
         world.refuses(script);
     }
@@ -69,4 +79,17 @@ fn a_descriptor_kept_on_the_lock_file_does_not_reach_the_config() {
         )
         .ok();
     assert_eq!(world.read(".git/config"), "[user]\n");
+}
+
+#[test]
+fn a_padded_config_still_says_where_the_hooks_are() {
+    let world = World::new();
+    world.host("git init -q; git config core.hooksPath own; mkdir own");
+    let pad = |lines| {
+        format!("cd .git; {{ cat config; echo '[color]'; {lines}; }} > config.lock; mv config.lock config")
+    };
+    world.inside(&pad("seq -f 'k%.0f' 100000")).ok();
+    world.refuses(&pad("seq -f '# %0999.0f' 5000"));
+    world.ctl(&["daemon", "stop"]).ok();
+    world.refuses("echo x > own/pre-commit");
 }

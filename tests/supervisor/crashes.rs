@@ -139,3 +139,13 @@ fn two_hundred_kills_under_load_leave_no_orphan_bad_record_or_broken_chain() {
     eventually("no process is left", || marked_processes(&world).is_empty());
     assert_eq!(fs::read_dir(world.state.join("keepers")).unwrap().count(), 0);
 }
+
+#[test]
+fn the_first_list_after_a_restart_has_the_commands_that_were_running() {
+    let world = World::new();
+    world.ctl(&["run", "--detach", "--", "cat"]).ok();
+    for _ in 0..20 {
+        end(daemon_pid(&mut world.api()), Signal::TERM);
+        assert_eq!(world.ctl(&["ps", "--json"]).json()["processes"][0]["argv"], json!(["cat"]));
+    }
+}

@@ -12,6 +12,11 @@ fn field(file: impl AsRef<std::path::Path>, name: &str) -> String {
     text.lines().find_map(|line| line.strip_prefix(name)).unwrap().trim().into()
 }
 
+fn mebibytes(world: &World, name: &str) -> u64 {
+    let status = format!("/proc/{}/status", keeper_pid(world, ID));
+    field(status, name).trim_end_matches(" kB").parse::<u64>().unwrap() >> 10
+}
+
 #[test]
 fn a_call_that_is_stuck_after_a_burst_holds_up_no_other() {
     let world = World::new();
@@ -49,11 +54,28 @@ fn no_thread_stays_tied_to_one_cpu_and_no_command_ever_is() {
 }
 
 #[test]
+fn an_index_that_repeats_a_long_path_costs_no_more_memory_than_its_size() {
+    let world = World::new();
+    world.host("git init -q; echo secret > .env");
+    // In version 4 an entry can keep all of the path before it.
+    let (count, path) = (40_000u32, format!("{}.env", "folder/".repeat(570)));
+    let mut index = [*b"DIRC", 4u32.to_be_bytes(), count.to_be_bytes()].concat();
+    for number in 0..count {
+        let (length, added) = (path.len() as u16, if number == 0 { path.as_bytes() } else { b"" });
+        index
+            .extend([&[0; 56][..], &number.to_be_bytes(), &length.to_be_bytes(), &[0], added, &[0]].concat());
+    }
+    world.write(".git/index", index);
+    let mut api = with_session(&world);
+    assert_eq!(run(&mut api, "cat .env")["exitCode"], 1);
+    assert!(mebibytes(&world, "VmHWM:") < 50);
+}
+
+#[test]
 fn a_terminal_s_memory_is_given_back_when_its_command_ends() {
     let world = World::new();
     let mut api = with_session(&world);
-    let status = format!("/proc/{}/status", keeper_pid(&world, ID));
-    let mebibytes = || field(&status, "RssAnon:").trim_end_matches(" kB").parse::<u64>().unwrap() >> 10;
+    let mebibytes = || mebibytes(&world, "RssAnon:");
     let before = mebibytes();
     let terminal = json!({"terminal": {"rows": 50, "columns": 200}});
     let started = api.call("process.spawn", with(script(ID, "seq -f %0190g 2000; echo end; read"), terminal));

@@ -55,10 +55,10 @@ fn print_rest(daemon: &mut Connection, params: &mut AuditReadParams, format: For
         if params.cursor.replace(next) == Some(next) {
             return Ok(());
         }
-        ask(daemon, params)?;
+        let asked = ask(daemon, params);
         let AuditPage { entries, .. } = read(&page)?;
         let lines = entries.iter().map(|entry| format.render(entry, |entry| describe::event(entry, false)));
-        print(&lines.collect::<String>())?;
+        print(&lines.collect::<String>()).and(asked)?;
     }
 }
 

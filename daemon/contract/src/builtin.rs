@@ -16,6 +16,8 @@ pub enum GuardKind {
     GitPointer,
     /// A `HEAD` outside a git directory, which would make its folder one.
     GitHead,
+    /// What a folder inside a git directory lacks to be one, where git itself puts a `HEAD`.
+    GitObjects,
     AutoRun,
 }
 
@@ -41,7 +43,7 @@ impl GuardKind {
             Self::GitHook => "The host's git would run this hook.",
             Self::GitConfig => "The host's git runs what its config names.",
             Self::GitPointer => "This tells the host's git where its hooks and config are.",
-            Self::GitHead => {
+            Self::GitHead | Self::GitObjects => {
                 "The host's git would take this folder for a repository, and run what its config names."
             }
             Self::AutoRun => "A shell, editor or agent on the host would act on this file unprompted.",
@@ -49,7 +51,7 @@ impl GuardKind {
     }
 
     pub fn is_git(self) -> bool {
-        matches!(self, Self::GitHook | Self::GitConfig | Self::GitPointer | Self::GitHead)
+        matches!(self, Self::GitHook | Self::GitConfig | Self::GitPointer | Self::GitHead | Self::GitObjects)
     }
 }
 
@@ -64,7 +66,7 @@ pub(crate) enum Role {
     Vendored,
 }
 
-use GuardKind::{AutoRun, Credential, GitConfig, GitHead, GitHook, GitPointer, SelfProtection};
+use GuardKind::{AutoRun, Credential, GitConfig, GitHead, GitHook, GitObjects, GitPointer, SelfProtection};
 
 pub(crate) const TABLE: &[(Role, &[&str])] = &[
     // Realm writes the drafts of files that it has checked to `.realm.installing*`. The empty
@@ -104,7 +106,13 @@ pub(crate) const TABLE: &[(Role, &[&str])] = &[
         ],
     ),
     (Role::Guards(GitHead), &["**/HEAD"]),
-    (Role::Exempts(GitHead), &["**/*.git/**"]),
+    // First where config and hooks are guarded. In the rest a branch may have those names.
+    (Role::Exempts(GitHead), &["**/*.git/{,{modules,worktrees}/**/}HEAD"]),
+    (Role::Exempts(GitHead), &["**/*.git/{logs,sequencer,{,logs/}refs/{,prefetch/}remotes/*}/HEAD"]),
+    (
+        Role::Guards(GitObjects),
+        &["**/*.git/{logs,sequencer,{,logs/}refs/{,prefetch/}remotes/*}/{objects,commondir}"],
+    ),
     (
         Role::Guards(AutoRun),
         &[

@@ -162,8 +162,17 @@ impl Evaluator {
             written,
             protected: self.guarding(&matched, |guard| guard == GuardKind::SelfProtection),
             credential: self.guarding(&matched, |guard| file && guard == GuardKind::Credential),
-            auto_run: self.guarding(&matched, |guard| file && guard.verdict() == Verdict::Ask),
+            auto_run: self.guarding(&matched, |guard| {
+                (file || guard == GuardKind::GitObjects) && guard.verdict() == Verdict::Ask
+            }),
         }
+    }
+
+    /// The rule that takes `path` for git's config, whatever else guards it.
+    pub fn as_git_config(&self, path: &[u8]) -> Option<Ruling<'_>> {
+        let position = self.transitions.advance(&self.automaton, path);
+        let matched: Vec<u32> = self.automaton.matches(&position).collect();
+        self.guarding(&matched, |guard| guard == GuardKind::GitConfig)
     }
 
     fn winner(&self, matched: &[u32], wanted: Layer, access: Access, with_below: bool) -> Ruling<'_> {

@@ -128,7 +128,7 @@ impl Daemon {
             .filter(|one| one.can_write_near(path));
         let ids: Vec<_> =
             concerned.inspect(|one| one.push_lock(path)).map(|one| one.session.id.clone()).collect();
-        self.catch_up_all(&ids).await
+        self.catch_up_all(&ids, |_| true).await
     }
 }
 

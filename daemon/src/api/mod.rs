@@ -19,7 +19,7 @@ use crate::approvals::Approvals;
 use crate::events::Events;
 use crate::lifecycle::{Lifecycle, check_id};
 use crate::locks::Locks;
-use crate::runtime::Keepers;
+use crate::runtime::{Keepers, Sandbox};
 use crate::server::{Call, ClientId, Failure, Server, named};
 use crate::service::failed;
 use crate::{audit, blocking, doctor, rules, workspace};
@@ -64,18 +64,17 @@ fn add_daemon_methods(table: &mut Table) {
     });
     table.add(method::ContractCheck, |it, params, _| async move {
         let workspace = workspace::named(params.workspace.as_deref(), params.workspace_base64.as_deref())?;
-        // A live session has read the rules already.
-        let rules = it.lifecycle.runtime.rules(&workspace).source.settled().await?;
-        blocking(move || rules::check(&workspace, &rules, &params)).await
+        let shared = it.lifecycle.runtime.rules(&workspace);
+        blocking(move || rules::check(&workspace, &*shared.source.on_disk()?, &params)).await
     });
     table.add(method::ContractShow, |it, params, _| blocking(move || rules::show(&it.dirs, &params)));
     table.add(method::ContractInit, |it, params, _| blocking(move || rules::init(&it.dirs, &params)));
     table.add(method::AuditRead, |it, params, _| async move {
-        it.catch_up(&params.session_id).await?;
+        it.catch_up(&params.session_id, |_| true).await?;
         blocking(move || audit::read(&it.dirs, &params)).await
     });
     table.add(method::AuditVerify, |it, params, _| async move {
-        it.catch_up(&params.session_id).await?;
+        it.catch_up(&params.session_id, |_| true).await?;
         blocking(move || audit::verify(&it.dirs, &params.session_id)).await
     });
     table.add(method::EventsSubscribe, |it, params, call| async move {
@@ -145,18 +144,25 @@ impl Daemon {
     }
 
     /// Waits until a session's keeper has all that it was sent, and its events so far are written.
-    /// One that is not live or does not answer is passed over.
-    async fn catch_up(&self, session_id: &str) -> Result<(), Error> {
+    /// One that is not live, does not answer or is not `wanted` is passed over.
+    async fn catch_up(&self, session_id: &str, wanted: fn(&Sandbox) -> bool) -> Result<(), Error> {
         check_id(session_id)?;
-        let probe = async { self.lifecycle.live(session_id).await?.probe().await };
+        let probe = async {
+            let sandbox = self.lifecycle.live(session_id).await?;
+            if wanted(&sandbox) { sandbox.probe().await } else { Ok(()) }
+        };
         let _ = tokio::time::timeout(CATCH_UP_BOUND, probe).await;
         Ok(())
     }
 
-    async fn catch_up_all(self: &Arc<Self>, session_ids: &[String]) -> Result<(), Error> {
+    async fn catch_up_all(
+        self: &Arc<Self>,
+        session_ids: &[String],
+        wanted: fn(&Sandbox) -> bool,
+    ) -> Result<(), Error> {
         let each = session_ids.iter().cloned().map(|id| {
             let daemon = self.clone();
-            async move { daemon.catch_up(&id).await }
+            async move { daemon.catch_up(&id, wanted).await }
         });
         each.collect::<JoinSet<_>>().join_all().await.into_iter().collect()
     }

@@ -13,7 +13,6 @@ use rustix::net::{AddressFamily, SocketType, sockopt};
 use tokio::task::JoinSet;
 
 use super::{Daemon, Table};
-use crate::lifecycle::check_id;
 use crate::processes::{Input, Output, Plumbing};
 use crate::runtime::{Launch, Sandbox};
 use crate::server::{Call, Failure};
@@ -145,11 +144,9 @@ impl Daemon {
     }
 
     async fn list_processes(self: Arc<Self>, session_id: Option<String>) -> Result<api::Processes, Error> {
-        session_id.as_deref().map(check_id).transpose()?;
         let all = || self.lifecycle.sessions().iter().map(|session| session.id.clone()).collect();
         let ids = session_id.map_or_else(all, |id| vec![id]);
-        let is_busy = |id: &&String| self.lifecycle.sandbox(id).is_some_and(|one| one.may_run_commands());
-        self.catch_up_all(&ids.iter().filter(is_busy).cloned().collect::<Vec<_>>()).await?;
+        self.catch_up_all(&ids, Sandbox::may_run_commands).await?;
         let sandboxes = ids.iter().filter_map(|id| self.lifecycle.sandbox(id));
         Ok(api::Processes { processes: sandboxes.flat_map(|sandbox| sandbox.processes()).collect() })
     }

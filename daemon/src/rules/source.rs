@@ -79,6 +79,14 @@ impl Source {
         state.outcome.clone()
     }
 
+    /// The rules as they are saved. Where they must be read, nobody else waits for that.
+    pub fn on_disk(&self) -> Outcome {
+        let state = self.state.lock().unwrap();
+        let fresh = state.as_ref().filter(|state| state.is_fresh()).map(|state| state.outcome.clone());
+        drop(state);
+        fresh.unwrap_or_else(|| InForce::load(&self.dirs, &self.workspace).map(Arc::new))
+    }
+
     /// What [`Self::current`] last said, for a request that has just asked it.
     pub fn last(&self) -> Outcome {
         let last = self.state.lock().unwrap().as_ref().map(|state| state.outcome.clone());

@@ -95,8 +95,9 @@ impl<'a> Call<'a> {
     where
         'a: 'l,
     {
-        let by_name = self.rules.compiled.evaluator.write_rule_below(&self.gate.places.in_contract(path)?);
-        let ruling = by_name.or_else(|| self.as_git_dir(path))?;
+        let (evaluator, name) = (&self.rules.compiled.evaluator, self.gate.places.in_contract(path)?);
+        let as_git_dir = || evaluator.as_git_config(&[&name[..], b"/config"].concat());
+        let ruling = evaluator.write_rule_below(&name).or_else(as_git_dir)?;
         Some(Objection { ruling, access: Access::Write, path })
     }
 

@@ -4,7 +4,7 @@
 //! onto that one CPU by it, so while their calls interleave the scheduler chooses instead.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicI32, AtomicU32};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32};
 
 use crate::sys::seccomp::Listener;
 
@@ -15,7 +15,8 @@ const CALM_CALLS: u32 = 256;
 #[derive(Default)]
 pub struct Pace {
     last: AtomicI32,
-    before_last: AtomicI32,
+    /// Whether the last call came from another thread than the one before it.
+    had_changed: AtomicBool,
     calls_until_calm: AtomicU32,
 }
 
@@ -30,8 +31,9 @@ impl Pace {
     }
 
     pub fn note_call(&self, thread: i32, listener: &Listener) {
-        let last = self.last.swap(thread, Relaxed);
-        if last != thread && self.before_last.swap(last, Relaxed) == thread {
+        // Callers that follow each other make runs of calls. Two changes in a row are interleaving.
+        let has_changed = self.last.swap(thread, Relaxed) != thread;
+        if self.had_changed.swap(has_changed, Relaxed) && has_changed {
             if self.calls_until_calm.swap(CALM_CALLS, Relaxed) == 0 {
                 listener.wake_synchronously(false);
             }

@@ -2,6 +2,12 @@
 
 use std::collections::HashSet;
 
+use gix_config::parse::{EventRef, Events};
+use gix_config::value::normalize;
+
+/// Each entry repeats its header, so a small file could otherwise fill the memory.
+const MAX_ENTRIES_BYTES: usize = 32 << 20;
+
 /// One value. The section and the name are lower-case.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Entry {
@@ -49,27 +55,34 @@ const HARMLESS: &[(&str, &str)] = &[
 const URLS: &[(&str, &str)] =
     &[("branch", "remote pushremote"), ("remote", "url pushurl pushdefault"), ("submodule", "url")];
 
-/// `None` if it does not parse. Includes are not followed.
+/// `None` if it does not parse, or is too large. Includes are not followed.
 pub fn config_entries(bytes: &[u8]) -> Option<Vec<Entry>> {
-    let file = gix_config::File::from_bytes_no_includes(
-        bytes,
-        gix_config::file::Metadata::api(),
-        Default::default(),
-    );
-    let mut entries = Vec::new();
-    for section in file.ok()?.sections() {
-        let header = section.header();
-        entries.extend(section.body().into_iter().map(|(name, value)| Entry {
-            section: header.name().to_string().to_ascii_lowercase(),
-            subsection: header.subsection_name().map(|name| name.to_vec()),
-            name: name.to_ascii_lowercase(),
-            // To git, a name with no `=` is true.
-            value: if section.body().value_implicit(&name) == Some(None) && value.is_empty() {
-                "true".into()
-            } else {
-                value.into()
-            },
-        }));
+    let (mut entries, mut raw) = (Vec::new(), Vec::new());
+    let (mut section, mut subsection, mut name) = (String::new(), None, String::new());
+    let (mut is_assigned, mut room) = (false, MAX_ENTRIES_BYTES);
+    for event in Events::from_bytes(bytes, None).ok()?.iter() {
+        match event {
+            EventRef::SectionHeader { name, subsection_name, .. } => {
+                (section, subsection) = (name.to_string().to_ascii_lowercase(), subsection_name);
+            }
+            EventRef::SectionValueName(text) => {
+                (name, is_assigned) = (text.to_string().to_ascii_lowercase(), false)
+            }
+            EventRef::KeyValueSeparator => is_assigned = true,
+            EventRef::ValueNotDone(part) => raw.extend_from_slice(part),
+            EventRef::Value(rest) | EventRef::ValueDone(rest) => {
+                raw.extend_from_slice(rest);
+                // To git, a name with no `=` is true.
+                let value =
+                    if is_assigned || !raw.is_empty() { normalize(&raw[..]).to_vec() } else { "true".into() };
+                let (section, subsection) = (section.clone(), subsection.map(|name| name.to_vec()));
+                let header = section.len() + subsection.as_ref().map_or(0, Vec::len);
+                room = room.checked_sub(size_of::<Entry>() + header)?;
+                entries.push(Entry { section, subsection, name: name.clone(), value });
+                raw.clear();
+            }
+            EventRef::Comment { .. } | EventRef::Newline(_) | EventRef::Whitespace(_) => {}
+        }
     }
     Some(entries)
 }
@@ -120,7 +133,15 @@ impl Entry {
 
 #[cfg(test)]
 mod tests {
-    use super::risky_keys;
+    use super::*;
+
+    #[test]
+    fn values_are_read_as_git_reads_them() {
+        let text = "\u{feff}[A \"B\"]\r\nYes\r\nempty =\nq = \" a\\tb\" # c\n[x.y]\nlong = one\\\n two\nyes";
+        let line = |entry: &Entry| format!("{}={}", entry.describe(), String::from_utf8_lossy(&entry.value));
+        let lines: Vec<_> = config_entries(text.as_bytes()).unwrap().iter().map(line).collect();
+        assert_eq!(lines, ["a.B.yes=true", "a.B.empty=", "a.B.q= a\tb", "x.y.long=one two", "x.y.yes=true"]);
+    }
 
     #[test]
     fn only_new_keys_that_can_run_something_are_risky() {
@@ -141,6 +162,7 @@ mod tests {
             "[user]\nname = a\\\n[core]\neditor = x",
             "[user]\nname = a\r[core]\reditor = x",
             "[core",
+            &format!("[color \"{}\"]{}", "n".repeat(100_000), "\nkey".repeat(1000)),
         ] {
             assert!(!harmless(risky), "{risky}");
         }

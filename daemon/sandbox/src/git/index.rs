@@ -3,12 +3,9 @@
 //! A session can write this file. So it is read here, in one pass and constant memory, and not by
 //! a general library: those also decode its extensions, recursively.
 
-use std::collections::HashSet;
 use std::path::Path;
 
-use gix_hash::Kind;
-
-use crate::path::last_name;
+use gix_hash::{Kind, ObjectId};
 
 const MAX_BYTES: u64 = 512 << 20;
 const MAX_PATH_BYTES: usize = 4096;
@@ -22,7 +19,7 @@ const SUFFIXES: [&str; 5] = ["", ".example", ".sample", ".template", ".dist"];
 
 pub struct Index {
     bytes: Vec<u8>,
-    hash: Kind,
+    pub(super) hash: Kind,
 }
 
 impl Index {
@@ -42,30 +39,22 @@ impl Index {
         scan(&self.bytes, self.hash, |path, _| visit(path));
     }
 
-    /// The files of this name, in any folder.
-    pub(super) fn excerpt(&self, name: &[u8]) -> Excerpt {
-        let mut files = HashSet::new();
+    /// Gives the path and object id of each file of this name. A template counts as its copy.
+    pub(super) fn for_each_named(&self, name: &[u8], mut visit: impl FnMut(&[u8], &[u8])) {
+        let is_named = |path: &&[u8]| matches!(path.strip_suffix(name), Some([] | [.., b'/']));
         scan(&self.bytes, self.hash, |tracked, id| {
             let paths = SUFFIXES.iter().filter_map(|suffix| tracked.strip_suffix(suffix.as_bytes()));
-            files.extend(paths.filter(|path| last_name(path) == name).map(|path| [id, path].concat()));
+            paths.filter(is_named).for_each(|path| visit(path, id));
         });
-        Excerpt { files, hash: self.hash }
     }
 }
 
-pub(super) struct Excerpt {
-    /// Each as its object id and its path. A template also stands under the path of its copy.
-    pub files: HashSet<Vec<u8>>,
-    hash: Kind,
-}
-
-impl Excerpt {
-    pub fn holds(&self, path: &[u8], content: &[u8]) -> bool {
-        let mut hasher = gix_hash::hasher(self.hash);
-        hasher.update(format!("blob {}\0", content.len()).as_bytes());
-        hasher.update(content);
-        hasher.try_finalize().is_ok_and(|id| self.files.contains(&[id.as_bytes(), path].concat()))
-    }
+/// The object id that a file would have.
+pub(super) fn id_of(content: &[u8], hash: Kind) -> Option<ObjectId> {
+    let mut hasher = gix_hash::hasher(hash);
+    hasher.update(format!("blob {}\0", content.len()).as_bytes());
+    hasher.update(content);
+    hasher.try_finalize().ok()
 }
 
 /// Gives `visit` each entry's path and object id. `None` if the file is malformed.
@@ -115,7 +104,9 @@ mod tests {
     use super::*;
 
     fn holds(index: &Index, name: &[u8], content: &[u8]) -> bool {
-        index.excerpt(name).holds(name, content)
+        let (wanted, mut is_held) = (id_of(content, index.hash).unwrap(), false);
+        index.for_each_named(name, |_, id| is_held |= id == wanted.as_bytes());
+        is_held
     }
 
     #[test]

@@ -15,7 +15,8 @@ pub use index::Index;
 use rustix::fs::{Mode, OFlags};
 pub use tracked::Tracked;
 
-pub(crate) const MAX_CONFIG_BYTES: u64 = 16 << 20;
+/// The gate installs no config that the daemon would not read for its `core.hooksPath`.
+pub const MAX_CONFIG_BYTES: u64 = 4 << 20;
 
 /// The workspace's `.git`, or where that file points.
 pub fn dir_of(workspace: &Path) -> Option<PathBuf> {

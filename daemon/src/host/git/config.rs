@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 
 use realm_proto::Dirs;
 pub use realm_sandbox::git::Entry;
+use realm_sandbox::git::MAX_CONFIG_BYTES;
 
 use crate::host::survey::{Survey, Trail};
 
-const MAX_BYTES: usize = 4 << 20;
 /// Bounds includes that multiply or go round in a circle.
 pub const MAX_FILES: usize = 100;
 
@@ -24,7 +24,7 @@ pub fn user_folder(dirs: &Dirs) -> PathBuf {
 
 /// A file that is absent or broken has no entries.
 pub fn read(survey: &mut Survey, trail: &Trail) -> Vec<Entry> {
-    let bytes = survey.read(trail, MAX_BYTES).ok();
+    let bytes = survey.read(trail, MAX_CONFIG_BYTES as usize).ok();
     bytes.and_then(|bytes| realm_sandbox::git::config_entries(&bytes)).unwrap_or_default()
 }
 
