@@ -28,7 +28,8 @@ const C_FILES: &str = r"cd work; for i in $(seq 2 $N); do printf '#include <stdi
     echo 'int main(void) { return 0; }' > main.c; echo 'main: $(patsubst %.c,%.o,$(wildcard *.c))' > Makefile";
 const JAVA_FILES: &str = r#"cd work; for i in $(seq $N); do echo "class C$i { java.util.List<C$((i % N + 1))> next; }" > C$i.java; done"#;
 const ENV_FILES: &str = "cd work; git init -q; mkdir $(seq $N); for i in *; do echo A=$i > $i/.env; touch $i/f{1..100}; done; git add .";
-const NPM_INSTALL: &str = "cd work; npm install --offline --ignore-scripts --no-audit --cache cache";
+const NPM_INSTALL: &str =
+    "cd work; npm install --offline --ignore-scripts --no-audit --no-update-notifier --cache cache";
 const PIP_INSTALL: &str =
     "/usr/bin/python3 -m venv work/venv; work/venv/bin/pip install --no-index work/*.whl";
 

@@ -9,8 +9,10 @@ use crate::support::{CANARY, Run, World, eventually};
 fn the_exit_status_tells_what_happened() {
     let world = World::new();
     world.contract("{glob: banned, execute: deny}");
-    world.host("cp /bin/true banned; touch plain");
-    let cases: [(&[&str], i32, &str); 10] = [
+    world.host("cp /bin/true banned; touch plain; echo 'exit $2' > bare; echo '#!/absent' > lost; chmod +x bare lost");
+    let cases: [(&[&str], i32, &str); 12] = [
+        (&["--", "./bare", "1", "7"], 7, ""),
+        (&["--", "./lost"], 127, "cannot run \"./lost\""),
         (&["--", "sh", "-c", "exit 42"], 42, ""),
         (&["sh", "-c", "kill -USR1 $$"], 138, ""),
         (&["--timeout", "0.2", "--", "sleep", "1000"], 124, "--timeout"),

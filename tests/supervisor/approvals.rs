@@ -163,3 +163,25 @@ fn a_question_is_withdrawn_when_its_program_ends() {
     assert_eq!(api.event("answer")["by"], "withdrawn");
     assert_eq!(api.call("approval.list", demo())["approvals"], json!([]));
 }
+
+#[test]
+fn commands_that_wait_to_be_allowed_to_start_hold_up_no_other() {
+    let world = World::new();
+    world.host("cp /bin/echo one; cp /bin/echo two");
+    world.contract("{glob: '{one,two}', execute: ask}");
+    let mut api = with_session(&world);
+    approve_on(&mut api);
+    let waiting = ["./one", "./two"].map(|program| {
+        let request = api.send("process.run", with(demo(), json!({"argv": [program, "own argument"]})));
+        (request, api.event("approval")["approval"]["approvalId"].take())
+    });
+    let meanwhile =
+        api.call("process.run", with(demo(), json!({"argv": ["grep", "SigBlk", "/proc/self/status"]})));
+    assert_eq!(meanwhile["stdout"], "SigBlk:\t0000000000000000\n");
+    let mut settle = |(request, approval): &(u64, Value), decision| {
+        api.call("approval.answer", json!({"approvalId": approval, "decision": decision}));
+        api.reply(*request).unwrap()
+    };
+    assert_eq!(settle(&waiting[1], "deny")["exitCode"], 126);
+    assert_eq!(settle(&waiting[0], "allow")["stdout"], "own argument\n");
+}

@@ -38,7 +38,7 @@ pub fn probe_main() -> ExitCode {
     let result = match feature {
         Feature::UserNamespaces => mount::enter_namespaces().and_then(|()| {
             let mount_proc = || print(mount::proc("/proc".as_ref())).map_or(1, |()| 0);
-            let child = SingleThreaded::check().fork(true, mount_proc).map_err(no_namespaces)?;
+            let child = SingleThreaded::check().fork_init(mount_proc).map_err(no_namespaces)?;
             rustix::process::waitpid(Some(child), rustix::process::WaitOptions::empty())
                 .map_err(no_namespaces)?;
             Ok(())

@@ -1,55 +1,51 @@
 //! Starts commands, and ends each one's descendants with it.
 
 use std::collections::BTreeSet;
-use std::convert::Infallible;
-use std::ffi::{CString, NulError};
+use std::ffi::CString;
 use std::io;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
-use nix::sys::signal::SigSet;
 use realm_proto::bytes::Raw;
 use realm_proto::channel;
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, WaitOptions, WaitStatus};
-
-use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::process::{Pid, Resource, Rlimit, WaitStatus};
 
 use super::messages::{FromInit, Launch};
 use super::tag;
-use crate::sys::{self, SingleThreaded};
+use crate::sys;
+use crate::sys::spawn::{Death, Program, Spawner};
 
 pub struct Children<'a> {
     keeper: BorrowedFd<'a>,
-    alone: SingleThreaded,
-    running: Vec<(u64, Pid)>,
+    spawner: Spawner,
+    running: Vec<Running>,
     /// Commands that have exited, and whose descendants may still live.
     ending: Vec<(u64, WaitStatus)>,
 }
 
+struct Running {
+    process: u64,
+    pid: Pid,
+    program: Raw,
+}
+
 impl<'a> Children<'a> {
     pub fn new(keeper: BorrowedFd<'a>) -> Self {
-        Self { keeper, alone: SingleThreaded::check(), running: Vec::new(), ending: Vec::new() }
+        Self { keeper, spawner: Spawner::default(), running: Vec::new(), ending: Vec::new() }
     }
 
-    pub fn launch(&mut self, launch: &Launch, descriptors: Vec<OwnedFd>) -> io::Result<()> {
-        let process = launch.process;
-        let report = |error: &io::Error| {
-            let cause = format!("cannot run {:?}: {error}", &*launch.program);
-            channel::send(self.keeper, &FromInit::NotLaunched { process, cause }, &[])
+    pub fn launch(&mut self, launch: Launch, descriptors: &[OwnedFd]) -> io::Result<()> {
+        let mut spawn = || {
+            let (streams, terminal) = descriptors.split_first_chunk().ok_or(Errno::MFILE)?;
+            let (streams, terminal) =
+                (streams.each_ref().map(AsFd::as_fd), terminal.first().map(AsFd::as_fd));
+            Ok(self.spawner.spawn(program_of(&launch)?, streams, terminal)?)
         };
-        let exec = Exec::prepare(launch);
-        let child = || {
-            let Err(error) = exec
-                .as_ref()
-                .map_err(|nul| nul.clone().into())
-                .and_then(|exec| become_command(launch, exec, &descriptors));
-            let _ = report(&error);
-            if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 }
-        };
-        match self.alone.fork(false, child) {
-            Ok(pid) => self.running.push((process, pid)),
-            Err(errno) => {
-                report(&errno.into())?;
+        let (spawned, Launch { process, program, .. }) = (spawn(), launch);
+        match spawned {
+            Ok(pid) => self.running.push(Running { process, pid, program }),
+            Err(error) => {
+                self.report(process, &program, &error)?;
                 channel::send(
                     self.keeper,
                     &FromInit::Ended { process, exit_code: Some(126), signal: None },
@@ -60,9 +56,14 @@ impl<'a> Children<'a> {
         Ok(())
     }
 
+    fn report(&self, process: u64, program: &Raw, error: &io::Error) -> io::Result<()> {
+        let cause = format!("cannot run {:?}: {error}", &**program);
+        channel::send(self.keeper, &FromInit::NotLaunched { process, cause }, &[])
+    }
+
     pub fn signal(&self, process: u64, signal: i32) {
-        if let Some((_, pid)) = self.running.iter().find(|(id, _)| *id == process) {
-            // Just after the fork it has no group of its own yet.
+        if let Some(Running { pid, .. }) = self.running.iter().find(|one| one.process == process) {
+            // At first it has no group of its own.
             let _ = sys::kill(-pid.as_raw_pid(), signal).or_else(|_| sys::kill(pid.as_raw_pid(), signal));
         }
     }
@@ -70,13 +71,13 @@ impl<'a> Children<'a> {
     /// Called at each death: the last descendant of a command always dies as init's own child.
     pub fn reap(&mut self) -> io::Result<()> {
         let childless = loop {
-            match rustix::process::wait(WaitOptions::NOHANG) {
-                Ok(Some((pid, status))) => {
-                    let ended = self.running.extract_if(.., |(_, main)| *main == pid);
-                    self.ending.extend(ended.map(|(process, _)| (process, status)));
-                }
+            let Death { pid, status, failure } = match self.spawner.reap() {
+                Ok(Some(death)) => death,
                 other => break other.err() == Some(Errno::CHILD),
-            }
+            };
+            let Some(command) = self.running.extract_if(.., |one| one.pid == pid).next() else { continue };
+            failure.map(|errno| self.report(command.process, &command.program, &errno.into())).transpose()?;
+            self.ending.push((command.process, status));
         };
         let lingering =
             if childless || self.ending.is_empty() { BTreeSet::new() } else { self.kill_descendants()? };
@@ -112,37 +113,17 @@ impl<'a> Children<'a> {
     }
 }
 
-/// The arguments of an exec. They are made before the fork, since each page that the child touches is a fault.
-struct Exec {
-    program: CString,
-    cwd: CString,
-    argv: Vec<CString>,
-    environment: Vec<CString>,
-}
-
-impl Exec {
-    fn prepare(launch: &Launch) -> Result<Self, NulError> {
-        let text = |raw: &Raw| CString::new(raw.as_bytes());
-        let variable =
-            |(name, value): &(String, Raw)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'='));
-        Ok(Self {
-            program: text(&launch.program)?,
-            cwd: text(&launch.cwd)?,
-            argv: launch.argv.iter().map(text).collect::<Result<_, _>>()?,
-            environment: launch.environment.iter().map(variable).collect::<Result<_, _>>()?,
-        })
-    }
-}
-
-fn become_command(launch: &Launch, exec: &Exec, descriptors: &[OwnedFd]) -> io::Result<Infallible> {
-    let ([stdin, stdout, stderr], terminal) = descriptors.split_first_chunk().ok_or(Errno::MFILE)?;
-    dup2_stdin(stdin).and(dup2_stdout(stdout)).and(dup2_stderr(stderr))?;
-    rustix::process::chdir(&exec.cwd)?;
-    rustix::process::setsid()?;
-    terminal.iter().try_for_each(rustix::process::ioctl_tiocsctty)?;
-    tag::set(launch.process)?;
+fn program_of(launch: &Launch) -> io::Result<Program> {
+    let text = |raw: &Raw| CString::new(raw.as_bytes());
+    let variable =
+        |(name, value): &(String, Raw)| CString::new([name.as_bytes(), value.as_bytes()].join(&b'='));
     let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
-    rustix::process::setrlimit(Resource::Nofile, Rlimit { current: launch.open_files.or(maximum), maximum })?;
-    SigSet::empty().thread_set_mask()?;
-    Ok(nix::unistd::execvpe(&exec.program, &exec.argv, &exec.environment)?)
+    let open_files = Rlimit { current: launch.open_files.or(maximum), maximum };
+    Ok(Program {
+        path: text(&launch.program)?,
+        argv: launch.argv.iter().map(text).collect::<Result<_, _>>()?,
+        environment: launch.environment.iter().map(variable).collect::<Result<_, _>>()?,
+        cwd: text(&launch.cwd)?,
+        limits: [tag::limit_for(launch.process)?, (Resource::Nofile, open_files)],
+    })
 }

@@ -1,4 +1,4 @@
-//! Init: PID 1 of a session. It is already confined, so a command costs one fork and one exec.
+//! Init: PID 1 of a session. It is already confined, so a command costs one clone and one exec.
 
 mod children;
 pub mod floor;
@@ -94,7 +94,7 @@ fn serve(keeper: &OwnedFd, mut inbox: Inbox) -> io::Result<()> {
         }
         while let Some((message, descriptors)) = inbox.pop_message()? {
             match message {
-                ToInit::Launch(launch) => children.launch(&launch, descriptors)?,
+                ToInit::Launch(launch) => children.launch(launch, &descriptors)?,
                 ToInit::Signal { process, signal } => children.signal(process, signal),
                 ToInit::Ping(id) => channel::send(keeper, &FromInit::Pong(id), &[])?,
                 ToInit::Confine => {}

@@ -3,16 +3,24 @@
 //! The tag is the limit `RLIMIT_LOCKS`, which Linux inherits and has long ceased to enforce. The
 //! gate lets it be set once.
 
-use rustix::process::{Pid, Resource, Rlimit, setrlimit};
+use std::sync::LazyLock;
+
+use rustix::process::{Pid, Resource, Rlimit, getrlimit};
 
 /// Puts tags far above any count of locks that a program might compare the limit with.
 const BASE: u64 = 1 << 40;
 
-pub fn set(process: u64) -> std::io::Result<()> {
+/// The limit that tags a command.
+pub fn limit_for(process: u64) -> std::io::Result<(Resource, Rlimit)> {
+    // Read once, since the gate hears of every call on this limit.
+    static MAXIMUM: LazyLock<Option<u64>> = LazyLock::new(|| getrlimit(Resource::Locks).maximum);
     let tag = Some(BASE + process);
-    setrlimit(Resource::Locks, Rlimit { current: tag, maximum: tag }).map_err(|_| {
-        std::io::Error::other("the daemon has a limit on file locks; start it with `ulimit -x unlimited`")
-    })
+    if MAXIMUM.is_some() && *MAXIMUM < tag {
+        return Err(std::io::Error::other(
+            "the daemon has a limit on file locks; start it with `ulimit -x unlimited`",
+        ));
+    }
+    Ok((Resource::Locks, Rlimit { current: tag, maximum: tag }))
 }
 
 pub fn of(pid: Pid) -> Option<u64> {

@@ -107,7 +107,7 @@ fn start_init(stage: &Path) -> io::Result<(Pid, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     let executable = File::open("/proc/self/exe")?;
     let begin = || init::begin(theirs.as_fd(), executable.as_fd(), &stage.join("proc"));
-    Ok((SingleThreaded::check().fork(true, begin)?, ours))
+    Ok((SingleThreaded::check().fork_init(begin)?, ours))
 }
 
 /// Waits for init's next step, and returns the descriptors that came with it.

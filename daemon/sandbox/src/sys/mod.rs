@@ -2,6 +2,7 @@
 
 mod counter;
 pub mod seccomp;
+pub mod spawn;
 pub mod trace;
 
 use std::ffi::{CStr, c_long};
@@ -51,9 +52,9 @@ impl SingleThreaded {
         Self(())
     }
 
-    /// Runs `child` in a copy of this process, which exits with what it returns.
-    pub fn fork(&self, new_pid_namespace: bool, child: impl FnOnce() -> i32) -> Result<Pid> {
-        let flags = libc::SIGCHLD | if new_pid_namespace { libc::CLONE_NEWPID } else { 0 };
+    /// Runs `child` in a copy of this process, the first of a new PID namespace. It exits with the result.
+    pub fn fork_init(&self, child: impl FnOnce() -> i32) -> Result<Pid> {
+        let flags = libc::SIGCHLD | libc::CLONE_NEWPID;
         // SAFETY: with no shared memory and no new stack this is a fork. There is no other thread,
         // so the child inherits no lock that is held. It never returns into the parent's frames.
         match check(unsafe { libc::syscall(libc::SYS_clone, c_long::from(flags), 0, 0, 0, 0) })? {
