@@ -120,7 +120,6 @@ impl Foreground {
         Ok(ending)
     }
 
-    /// Takes or gives back the terminal, and shows the notices and the question that are due.
     fn take_keys_if_wanted(&mut self) {
         let Some(terminal) = &mut self.terminal else { return };
         if self.wants_keys && !terminal.is_held() && terminal.hold() {
@@ -129,6 +128,7 @@ impl Foreground {
         }
     }
 
+    /// Takes or gives back the terminal, and shows the notices and the question that are due.
     fn update_terminal(&mut self) {
         self.take_keys_if_wanted();
         let Some(terminal) = &mut self.terminal else { return };

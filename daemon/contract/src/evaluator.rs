@@ -150,8 +150,7 @@ impl Evaluator {
 
     /// `path` is relative to the workspace, with no empty, `.` or `..` segment.
     pub fn judge(&self, path: &[u8], kind: Kind) -> Judgement<'_> {
-        let position = self.transitions.advance(&self.automaton, path);
-        let matched: smallvec::SmallVec<[u32; 8]> = self.automaton.matches(&position).collect();
+        let matched = self.matching(path);
         let written = Access::AXES.map(|access| {
             let of = |layer, below| self.winner(&matched, layer, access, below);
             let layer = |layer| of(layer, false).stricter(of(layer, true));
@@ -170,9 +169,11 @@ impl Evaluator {
 
     /// The rule that takes `path` for git's config, whatever else guards it.
     pub fn as_git_config(&self, path: &[u8]) -> Option<Ruling<'_>> {
-        let position = self.transitions.advance(&self.automaton, path);
-        let matched: Vec<u32> = self.automaton.matches(&position).collect();
-        self.guarding(&matched, |guard| guard == GuardKind::GitConfig)
+        self.guarding(&self.matching(path), |guard| guard == GuardKind::GitConfig)
+    }
+
+    fn matching(&self, path: &[u8]) -> smallvec::SmallVec<[u32; 8]> {
+        self.automaton.matches(&self.transitions.advance(&self.automaton, path)).collect()
     }
 
     fn winner(&self, matched: &[u32], wanted: Layer, access: Access, with_below: bool) -> Ruling<'_> {

@@ -7,10 +7,10 @@ use rustix::fs::{Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::HANDLE;
-use super::own::{hold_link, read_link};
+use super::own::read_link;
 use super::path::{Bytes, PATH_MAX};
 use super::stat::Stat;
+use super::{HANDLE, hold};
 use crate::init::tag;
 use crate::sys::read_memory;
 
@@ -126,14 +126,10 @@ impl<'a> Caller<'a> {
         if handles.is_new {
             return read_link(self.host_proc, name());
         }
-        with_handle(&handles.cwd_link, || hold_link(self.host_proc, name()), |link| read_link(link, c""))
+        with_handle(&handles.cwd_link, || hold(self.host_proc, name()), |link| read_link(link, c""))
     }
 
     fn open_in_proc(&self, name: &str, flags: OFlags) -> Result<OwnedFd> {
-        self.in_proc(|directory| openat(directory, name, flags, Mode::empty()))
-    }
-
-    fn in_proc<T>(&self, act: impl Fn(&OwnedFd) -> Result<T>) -> Result<T> {
         let open = || {
             openat(
                 self.host_proc,
@@ -142,7 +138,9 @@ impl<'a> Caller<'a> {
                 Mode::empty(),
             )
         };
-        with_handle(&self.recent[0].directory, open, act)
+        with_handle(&self.recent[0].directory, open, |directory| {
+            openat(directory, name, flags, Mode::empty())
+        })
     }
 
     pub fn status(&self) -> Result<Status> {

@@ -25,12 +25,10 @@ impl Locks {
     }
 
     pub fn set_ignore_case(&mut self, ignore_case: bool) {
-        if std::mem::replace(&mut self.ignore_case, ignore_case) != ignore_case {
-            let locks = std::mem::take(&mut self.reasons).into_iter();
-            let path_in = |entry: &[u8]| memchr::memchr(SEPARATOR, entry).map_or(0, |at| at + 1);
-            self.reasons =
-                locks.map(|(entry, reason)| (self.entry(&entry[path_in(&entry)..]), reason)).collect();
-        }
+        self.ignore_case = ignore_case;
+        let locks = std::mem::take(&mut self.reasons).into_iter();
+        let path_in = |entry: &[u8]| memchr::memchr(SEPARATOR, entry).map_or(0, |at| at + 1);
+        self.reasons = locks.map(|(entry, reason)| (self.entry(&entry[path_in(&entry)..]), reason)).collect();
     }
 
     pub fn replace(&mut self, locks: Vec<ForeignLock>) {

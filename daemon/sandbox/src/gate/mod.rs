@@ -34,13 +34,14 @@ mod worker;
 
 use std::fs::File;
 use std::io;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
+use rustix::path::Arg;
 
 pub use self::places::Place;
 pub use self::rules::Compiled;
@@ -52,6 +53,11 @@ use crate::{Spec, path, wire};
 
 /// Opens an object without reading or writing it.
 const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+
+/// A handle on what has this name. A link is held, and not followed.
+fn hold(folder: impl AsFd, name: impl Arg) -> Result<OwnedFd, Errno> {
+    rustix::fs::openat(folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())
+}
 
 /// What the gate needs of the host, opened before the host's root is gone.
 pub struct HostFiles {
@@ -122,8 +128,8 @@ impl Gate {
             pace: pace::Pace::new(&listener),
             listener,
             system_trees: shortcuts::SystemTrees::find(&root, &places),
+            workspace: hold(&root, &*spec.workspace)?,
             root,
-            workspace: rustix::fs::open(&*spec.workspace, HANDLE | OFlags::NOFOLLOW, Mode::empty())?,
             run_by_root: rustix::process::geteuid().is_root(),
             places,
             rules: rules::Current::new(rules),
@@ -145,8 +151,12 @@ impl Gate {
 
     pub fn set_rules(&self, rules: wire::Rules) {
         let compiled = Arc::new(Compiled::from(rules));
-        self.change_locks(|locks| locks.set_ignore_case(compiled.ignore_case));
-        self.rules.change(|rules| rules.compiled = compiled);
+        self.rules.change(|rules| {
+            if compiled.ignore_case != rules.compiled.ignore_case {
+                Arc::make_mut(&mut rules.locks).set_ignore_case(compiled.ignore_case);
+            }
+            rules.compiled = compiled;
+        });
     }
 
     pub fn change_locks(&self, change: impl FnOnce(&mut locks::Locks)) {

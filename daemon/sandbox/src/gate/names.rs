@@ -96,8 +96,9 @@ impl<'a> Call<'a> {
         'a: 'l,
     {
         let (evaluator, name) = (&self.rules.compiled.evaluator, self.gate.places.in_contract(path)?);
-        let as_git_dir = || evaluator.as_git_config(&[&name[..], b"/config"].concat());
-        let ruling = evaluator.write_rule_below(&name).or_else(as_git_dir)?;
+        // Wider than `as_git_dir`, which allows things, and so says no where another guard comes first.
+        let by_config = || evaluator.as_git_config(&[&name[..], b"/config"].concat());
+        let ruling = evaluator.write_rule_below(&name).or_else(by_config)?;
         Some(Objection { ruling, access: Access::Write, path })
     }
 

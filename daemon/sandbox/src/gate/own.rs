@@ -8,8 +8,8 @@ use rustix::fs::{Mode, OFlags, openat, readlinkat_raw};
 use rustix::io::Result;
 use rustix::path::{Arg, DecInt};
 
-use super::HANDLE;
 use super::path::{Bytes, PATH_MAX};
+use super::{HANDLE, hold};
 
 /// The kernel hands out the lowest free number, so the gate's own copies keep to a few.
 const HELD_LINKS: usize = 128;
@@ -34,7 +34,7 @@ impl OwnDescriptors {
         };
         let link = match slot.get() {
             Some(link) => link,
-            None => hold_link(&self.folder, name).map(|link| slot.get_or_init(|| link))?,
+            None => hold(&self.folder, name).map(|link| slot.get_or_init(|| link))?,
         };
         read_link(link, c"")
     }
@@ -49,10 +49,6 @@ impl AsFd for OwnDescriptors {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.folder.as_fd()
     }
-}
-
-pub fn hold_link(folder: impl AsFd, name: impl Arg) -> Result<OwnedFd> {
-    openat(folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())
 }
 
 pub fn read_link(folder: impl AsFd, name: impl Arg) -> Result<Bytes> {

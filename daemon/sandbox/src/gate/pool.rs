@@ -9,7 +9,7 @@ use std::sync::{Arc, Condvar, Mutex};
 
 use super::Gate;
 use super::pace::Pace;
-use super::standby::Standby;
+use super::standby::{Standby, spawn_untied};
 
 /// One to take the next call if the other is still busy with the last.
 const MIN_RECEIVERS: usize = 2;
@@ -57,9 +57,7 @@ impl Pool {
         }
         let gate = gate.clone();
         let thread = std::thread::Builder::new().name("realm-gate".into()).stack_size(STACK_BYTES);
-        let started = thread.spawn(move || super::worker::serve(&gate));
-        started
-            .map(drop)
+        spawn_untied(thread, move || super::worker::serve(&gate))
             .inspect_err(|_| counters.iter().for_each(|counter| _ = counter.fetch_sub(1, Relaxed)))
     }
 

@@ -9,7 +9,7 @@ use super::decode::At;
 use super::path::{self, Bytes, trim_slashes};
 use super::stat::Stat;
 use super::worker::Call;
-use super::{Gate, HANDLE};
+use super::{Gate, HANDLE, hold};
 use crate::plan::Area;
 
 /// Where something is in the sandbox.
@@ -82,7 +82,7 @@ impl Entry<'_> {
     }
 
     pub fn hold(&self) -> Result<OwnedFd> {
-        openat(&self.folder, self.bare_name(), HANDLE | OFlags::NOFOLLOW, Mode::empty())
+        hold(&self.folder, self.bare_name())
     }
 }
 

@@ -20,6 +20,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, WaitOptions};
 
 use super::caller::{field, read_whole};
+use super::standby::spawn_untied;
 use super::worker::Call;
 use super::{Gate, Outcome, Result, decode};
 use crate::sys::trace::{self, Resume};
@@ -138,9 +139,8 @@ fn start_tracer(gate: &Arc<Gate>) -> io::Result<(Sender<Job>, Arc<OwnedFd>)> {
     let wake = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
     let stops = SignalFd::with_flags(&Signal::SIGCHLD.into(), SfdFlags::SFD_CLOEXEC)?;
     let (gate, woken) = (gate.clone(), wake.clone());
-    std::thread::Builder::new()
-        .name("realm-restart".into())
-        .spawn(move || trace(&gate, &queue, &woken, &stops))?;
+    let thread = std::thread::Builder::new().name("realm-restart".into());
+    spawn_untied(thread, move || trace(&gate, &queue, &woken, &stops))?;
     Ok((jobs, wake))
 }
 
@@ -148,7 +148,6 @@ fn trace(gate: &Gate, queue: &Receiver<Job>, woken: &OwnedFd, stops: &SignalFd) 
     // Without the second flag this would also reap init, which is the main thread's child.
     let tracees =
         WaitOptions::NOHANG | WaitOptions::from_bits_retain((libc::__WALL | libc::__WNOTHREAD) as u32);
-    super::standby::untie(None);
     loop {
         let mut sources = [PollFd::new(woken, PollFlags::IN), PollFd::new(stops, PollFlags::IN)];
         let _ = poll(&mut sources, None);

@@ -5,9 +5,11 @@
 //! CPU. The standby unties it at each check, and joins in once it is idle or stuck, or has several
 //! callers. So nothing waits long for a tied or a busy receiver, and an idle gate has no timer.
 
+use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, LazyLock, Mutex};
+use std::thread::Builder;
 use std::time::Duration;
 
 use rustix::process::{Pid, getpid};
@@ -71,7 +73,16 @@ impl Standby {
     }
 }
 
-/// Gives a thread the CPUs of the keeper's main one. A new thread needs it, as it inherits a tie.
-pub fn untie(thread: Option<Pid>) {
+/// How a gate thread starts another, which would otherwise inherit its tie for good.
+pub fn spawn_untied(thread: Builder, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    let untied = || {
+        untie(None);
+        work();
+    };
+    thread.spawn(untied).map(drop)
+}
+
+/// Gives a thread the CPUs of the keeper's main one.
+fn untie(thread: Option<Pid>) {
     let _ = sched_getaffinity(Some(getpid())).and_then(|cpus| sched_setaffinity(thread, &cpus));
 }

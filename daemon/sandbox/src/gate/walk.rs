@@ -5,13 +5,13 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
 use rustix::io::{Errno, Result};
 
-use super::HANDLE;
 use super::caller::{field, read_whole};
 use super::decode::At;
 use super::path::{self, Bytes, trim_slashes};
 use super::resolve::{Entry, Folder, Found, Location, Object, Site};
 use super::stat::Stat;
 use super::worker::{Call, without_ptrace};
+use super::{HANDLE, hold};
 
 const MAX_LINKS: u32 = 40;
 
@@ -111,7 +111,7 @@ impl<'a, 'c> Walk<'a, 'c> {
         if follow && let Some(step) = self.own_descriptor(name)? {
             return Ok(step);
         }
-        let fd = openat(&self.folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())?;
+        let fd = hold(&self.folder, name)?;
         let stat = Stat::of(&fd)?;
         if !(follow && stat.is_symlink()) {
             // Asked of the kernel, since the folder may have moved since the walk went down into it.

@@ -99,7 +99,6 @@ impl Thread {
         crate::sys::unshare(UnshareFlags::FS)?;
         // A caller is about to sleep anyway, and pushing it aside drags parallel callers onto one CPU.
         crate::sys::schedule_as_batch();
-        super::standby::untie(None);
         rustix::process::fchdir(&gate.host.own)?;
         keep_capabilities(CapabilitySet::SYS_PTRACE)?;
         Ok(Self {

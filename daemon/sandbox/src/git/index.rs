@@ -7,8 +7,9 @@ use std::path::Path;
 
 use gix_hash::{Kind, ObjectId};
 
+use crate::path::PATH_MAX;
+
 const MAX_BYTES: u64 = 512 << 20;
-const MAX_PATH_BYTES: usize = 4096;
 const HEADER_BYTES: usize = 12;
 /// Times, ids, mode and size.
 const STAT_BYTES: usize = 40;
@@ -74,9 +75,7 @@ fn scan(bytes: &[u8], hash: Kind, mut visit: impl FnMut(&[u8], &[u8])) -> Option
         path.truncate(kept);
         path.extend_from_slice(rest.split_off(..memchr::memchr(0, rest)?)?);
         rest.split_off(..if version == 4 { 1 } else { 8 - (start - rest.len()) % 8 })?;
-        if path.len() > MAX_PATH_BYTES
-            || path.len().min(LENGTH_BITS.into()) != usize::from(flags & LENGTH_BITS)
-        {
+        if path.len() > PATH_MAX || path.len().min(LENGTH_BITS.into()) != usize::from(flags & LENGTH_BITS) {
             return None;
         }
         visit(&path, id);
@@ -86,7 +85,7 @@ fn scan(bytes: &[u8], hash: Kind, mut visit: impl FnMut(&[u8], &[u8])) -> Option
 
 fn varint(rest: &mut &[u8]) -> Option<usize> {
     let mut value = 0;
-    while value <= MAX_PATH_BYTES {
+    while value <= PATH_MAX {
         let byte = *rest.split_off_first()?;
         value += usize::from(byte & 0x7f);
         if byte & 0x80 == 0 {
@@ -105,7 +104,7 @@ mod tests {
 
     fn holds(index: &Index, name: &[u8], content: &[u8]) -> bool {
         let (wanted, mut is_held) = (id_of(content, index.hash).unwrap(), false);
-        index.for_each_named(name, |_, id| is_held |= id == wanted.as_bytes());
+        index.for_each_named(name, |path, id| is_held |= path == name && id == wanted.as_bytes());
         is_held
     }
 
