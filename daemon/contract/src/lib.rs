@@ -2,10 +2,12 @@
 //! `contract check` all ask. Nothing here does I/O.
 
 mod automaton;
+pub mod autorun;
 mod builtin;
 mod document;
 mod evaluator;
 mod glob;
+mod glob_set;
 mod overrides;
 mod transitions;
 pub mod yaml;
@@ -14,6 +16,7 @@ pub use builtin::{Guard, GuardKind};
 pub use document::{Contract, Defaults, MAX_RULES, Owner, Rule, RuleEntries};
 pub use evaluator::{Evaluator, Judgement, Kind, Ruling, Sources};
 pub use glob::Glob;
+pub use glob_set::GlobSet;
 pub use overrides::{Override, overrides};
 pub use yaml::ParseError;
 
