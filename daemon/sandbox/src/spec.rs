@@ -1,5 +1,6 @@
 //! What the daemon wants a sandbox to hold, beyond the system trees that every sandbox has.
 
+pub use realm_judge::survey::Link;
 use realm_proto::bytes::Raw;
 use serde::{Deserialize, Serialize};
 
@@ -39,13 +40,6 @@ pub struct Mount {
     pub source: Raw,
     pub target: Raw,
     pub writable: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Link {
-    pub path: Raw,
-    pub points_to: Raw,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -12,11 +12,12 @@ mod logins;
 mod mounts;
 mod search_path;
 mod setup;
-pub(crate) mod survey;
 mod toolchains;
 pub(crate) mod watch;
 
 use std::path::Path;
+
+pub(crate) use realm_judge::survey;
 
 pub(crate) use self::home::was_git_top;
 pub use self::home::{home_store, purge_home};

@@ -28,7 +28,6 @@ mod rules;
 mod shortcuts;
 mod socket;
 mod standby;
-mod stat;
 mod walk;
 mod worker;
 
@@ -39,6 +38,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use realm_judge::stat;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::path::Arg;

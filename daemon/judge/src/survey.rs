@@ -8,7 +8,6 @@ use std::path::{Component, Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use realm_proto::bytes::Raw;
-use realm_sandbox::Link;
 use rustix::fs::{FileType, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
@@ -37,6 +36,14 @@ pub struct Entry {
     pub owner: u32,
     inode: (u64, u64),
     changed: Duration,
+}
+
+/// A symbolic link.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Link {
+    pub path: Raw,
+    pub points_to: Raw,
 }
 
 /// The way to a path.

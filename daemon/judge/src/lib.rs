@@ -1,0 +1,5 @@
+//! The judge.
+
+pub mod path;
+pub mod stat;
+pub mod survey;
