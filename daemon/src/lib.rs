@@ -43,6 +43,7 @@ pub fn main() -> ExitCode {
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["keeper"] => return realm_sandbox::keeper_main(),
         ["init", ..] => return realm_sandbox::init_main(),
+        ["inspect"] => return realm_inspector::main(),
         ["probe", ..] => return realm_sandbox::kernel::probe_main(),
         [] => service::serve(Mode::Foreground),
         ["--on-demand"] => service::serve(Mode::OnDemand),

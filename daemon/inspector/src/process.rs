@@ -1,0 +1,7 @@
+//! `realmd inspect`.
+
+use std::process::ExitCode;
+
+pub fn main() -> ExitCode {
+    ExitCode::FAILURE
+}

@@ -1,0 +1,51 @@
+//! The messages between a caller and the process. Both ends are the same build of `realmd`.
+
+use std::borrow::Cow;
+
+use realm_proto::bytes::Raw;
+use serde::{Deserialize, Serialize};
+
+use crate::types::{HashKind, Repository, Tracked, Unreadable};
+
+/// Each mirrors a method of `Inspector`. Its files travel with it as descriptors, in that method's order.
+#[derive(Serialize, Deserialize)]
+pub enum Request<'a> {
+    /// Only carries descriptors for the next request, which has too many for one message.
+    MoreFiles,
+    CheckLooseObject {
+        id: Cow<'a, str>,
+    },
+    CheckPack {
+        hash: HashKind,
+    },
+    CheckSharedIndex {
+        id: Cow<'a, str>,
+    },
+    GainsOfCommits {
+        repository: Cow<'a, Repository>,
+        tips: Cow<'a, [String]>,
+    },
+    GainsOfIndex {
+        repository: Cow<'a, Repository>,
+    },
+    HasTracked {
+        repository: Cow<'a, Repository>,
+        path: Raw,
+        /// A blob's id, and whether it is a symlink's target.
+        blob: Option<(String, bool)>,
+    },
+    ReftableRefs,
+    IndexEntries {
+        repository: Cow<'a, Repository>,
+    },
+}
+
+/// A request gets any number of `Sift` and `Items`, and then one `End`.
+#[derive(Serialize, Deserialize)]
+pub enum Reply<Item, Summary> {
+    /// Which of these paths matter? The caller answers with their positions, as a `Vec<usize>`.
+    Sift(Vec<Tracked>),
+    /// A part of a list that could be too long for one message.
+    Items(Vec<Item>),
+    End(Result<Summary, Unreadable>),
+}
