@@ -1,6 +1,7 @@
 //! The sandbox and its gate.
 
 mod ask;
+mod covers;
 mod exactness;
 mod git;
 mod holds;

@@ -10,4 +10,5 @@ mod world;
 pub use api::Api;
 pub use process::{Background, Outcome, PATIENCE, Run, eventually};
 pub use pty::*;
+pub use user::with_root;
 pub use world::{CANARY, World};

@@ -36,6 +36,14 @@ impl OrdinaryUser {
     }
 }
 
+/// Lets an ordinary user's thread set up what only root can. Root must have started the suite.
+pub fn with_root<T>(act: impl FnOnce() -> T) -> T {
+    drop(OrdinaryUser { was_root: true });
+    let result = act();
+    std::mem::forget(OrdinaryUser::assume());
+    result
+}
+
 impl Drop for OrdinaryUser {
     fn drop(&mut self) {
         if self.was_root {

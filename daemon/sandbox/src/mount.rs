@@ -71,7 +71,7 @@ impl Stage {
         Ok(Self {
             path,
             root,
-            places: vec![Place { mount, path: "/".into(), area: Area::ReadOnly }],
+            places: vec![Place { mount, path: "/".into(), area: Area::ReadOnly, generated: None }],
             masks: Vec::new(),
         })
     }
@@ -107,11 +107,14 @@ impl Stage {
             Action::Link(points_to) => return Ok(self.link(target, points_to)?),
         };
         let stat = Stat::of(&mount)?;
+        let is_generated = matches!(action, Action::File(_));
         match self.mount_point(target, stat.is_dir()) {
-            Err(Errno::ROFS) if matches!(action, Action::File(_)) => return Ok(()),
+            // The host has no such file to mount over. The gate serves it all the same.
+            Err(Errno::ROFS) if is_generated => {}
             mount_point => attach(&mount, &mount_point?)?,
         }
-        self.places.push(Place { mount: stat.mount, path: target.clone(), area });
+        let generated = is_generated.then_some(mount);
+        self.places.push(Place { mount: stat.mount, path: target.clone(), area, generated });
         Ok(())
     }
 
@@ -172,7 +175,8 @@ impl Stage {
     pub fn pivot(mut self) -> Result<Vec<Place>, Error> {
         let mut pivot = || -> io::Result<()> {
             let proc = openat(&self.root, "proc", HANDLE, Mode::empty())?;
-            self.places.push(Place { mount: Stat::of(&proc)?.mount, path: "/proc".into(), area: Area::Proc });
+            let mount = Stat::of(&proc)?.mount;
+            self.places.push(Place { mount, path: "/proc".into(), area: Area::Proc, generated: None });
             if rustix::process::geteuid().is_root() {
                 seal_kernel_settings(&self.path.join("proc"))?;
             }

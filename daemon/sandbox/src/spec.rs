@@ -28,9 +28,10 @@ pub struct Spec {
     pub mounts: Vec<Mount>,
     /// Made unless a mount shows the host's own entry at that path.
     pub links: Vec<Link>,
-    /// Read-only files that Realm generates. One is skipped if it has no place in a read-only tree.
+    /// Read-only files that Realm generates.
     pub files: Vec<GeneratedFile>,
-    /// Host directories that must not show through a mount of something above them.
+    /// Host paths that must not show through a mount of something above them, even if they appear
+    /// later. A `*` stands for any one name.
     pub hidden: Vec<Raw>,
 }
 

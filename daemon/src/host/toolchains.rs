@@ -108,10 +108,16 @@ impl Finder<'_> {
                 self.contents.links.push(Link { path: path.into(), points_to: trail.real.into() });
             }
         }
+        // The patterns themselves hide the secrets that appear while the sandbox runs.
+        let patterns = layout.secrets.iter().map(|pattern| survey::real(&self.locate(root, pattern)));
+        let mut secrets: Vec<_> = patterns.collect();
         for secret in self.expand_all(root, &layout.secrets) {
             let trail = self.survey.follow(&secret);
-            if trail.found.is_ok() && !self.contents.hidden.contains(&(&trail.real).into()) {
-                self.contents.hidden.push(trail.real.into());
+            secrets.extend(trail.found.is_ok().then_some(trail.real));
+        }
+        for secret in secrets {
+            if !self.contents.hidden.contains(&(&secret).into()) {
+                self.contents.hidden.push(secret.into());
             }
         }
         self.contents.variables.overlay(&layout.variables);

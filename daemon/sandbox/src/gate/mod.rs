@@ -7,6 +7,7 @@
 mod ask;
 mod attributes;
 mod caller;
+mod covers;
 mod decode;
 mod exec;
 mod fifo;
@@ -101,7 +102,7 @@ pub struct Gate {
     root: OwnedFd,
     workspace: OwnedFd,
     run_by_root: bool,
-    places: places::Places,
+    places: Arc<places::Places>,
     system_trees: shortcuts::SystemTrees,
     rules: rules::Current,
     moves: order::Moves,
@@ -123,7 +124,7 @@ impl Gate {
         let Parts { listener, host, places, rules, names, uplink } = parts;
         crate::sys::interrupt_on(fifo::TICK_SIGNAL);
         let root = rustix::fs::open("/", HANDLE, Mode::empty())?;
-        let places = places::Places::new(spec, places, &host.proc)?;
+        let places = Arc::new(places::Places::new(spec, places, &host.proc)?);
         let gate = Arc::new(Self {
             pace: pace::Pace::new(&listener),
             listener,

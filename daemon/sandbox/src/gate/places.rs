@@ -9,21 +9,25 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
+use super::covers::Covers;
 use super::path;
 use crate::Spec;
 use crate::plan::Area;
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Place {
     /// The kernel's id of the mount.
     pub mount: u64,
     pub path: PathBuf,
     pub area: Area,
+    /// If it is a file that Realm generates, a handle that still works once the mount is gone.
+    pub generated: Option<OwnedFd>,
 }
 
 pub struct Places {
     /// Sorted by mount.
     mounts: Vec<(u64, Vec<u8>, Area)>,
+    pub covers: Covers,
     pub workspace: Vec<u8>,
     pub git_dir: Option<Vec<u8>>,
 }
@@ -48,7 +52,10 @@ impl Places {
             next += 1;
         }
         mounts.sort_by_key(|(mount, ..)| *mount);
-        Ok(Self { mounts, workspace: bytes(&spec.workspace), git_dir: spec.git_dir.as_deref().map(bytes) })
+        let generated = planned.into_iter().filter_map(|place| Some((bytes(&place.path), place.generated?)));
+        let covers = Covers::new(spec.hidden.iter().map(|mask| bytes(mask)), generated.collect());
+        let (workspace, git_dir) = (bytes(&spec.workspace), spec.git_dir.as_deref().map(bytes));
+        Ok(Self { mounts, covers, workspace, git_dir })
     }
 
     /// `None` for a mount that is not the sandbox's, or is no longer where it was put.
@@ -72,7 +79,29 @@ impl Places {
         path::below(&self.workspace, path).filter(|relative| !relative.is_empty()).unwrap_or(path)
     }
 
+    /// A mask counts as a mount, since moving its folder would uncover what it hides.
     pub fn is_above_a_mount(&self, folder: &[u8]) -> bool {
         self.mounts.iter().any(|(_, path, _)| path::below(folder, path).is_some_and(|rest| !rest.is_empty()))
+            || (self.covers.has_mask_below(folder) && self.host_mount_over(folder).is_some())
+    }
+
+    /// A mask hides only the host's files, and not a mount that was put inside it on purpose.
+    pub fn is_masked(&self, path: &[u8]) -> bool {
+        self.covers.mask_over(path).is_some_and(|depth| {
+            self.host_mount_over(path).is_some_and(|mounted_at| path::segments(mounted_at).count() <= depth)
+        })
+    }
+
+    /// Whether the gate must not simply open whatever the kernel finds at `path`.
+    pub fn is_covered(&self, path: &[u8]) -> bool {
+        self.covers.generated(path::parent(path), path::last_name(path)).is_some() || self.is_masked(path)
+    }
+
+    /// Where the innermost mount over `path` is, if it is one that shows the host's files.
+    fn host_mount_over(&self, path: &[u8]) -> Option<&[u8]> {
+        let over = self.mounts.iter().filter(|(_, mounted_at, _)| path::below(mounted_at, path).is_some());
+        let (_, mounted_at, area) = over.max_by_key(|(_, mounted_at, _)| mounted_at.len())?;
+        let is_root = mounted_at.is_empty();
+        (matches!(area, Area::Shared | Area::System | Area::ReadOnly) && !is_root).then_some(mounted_at)
     }
 }

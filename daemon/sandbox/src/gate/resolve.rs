@@ -169,10 +169,19 @@ impl Gate {
         let (stat, path) = (Stat::of(&fd)?, self.path_of(fd.as_fd())?);
         let at = |area| Site::At(Location { path: path.clone(), area, spelled: Vec::new() });
         if let Some(area) = self.places.area(stat.mount, &path).filter(|_| !path.ends_with(b" (deleted)")) {
+            // The kernel serves `O_PATH` by itself, so the caller can hold a file that is covered.
+            if let Some(copy) = self.places.covers.generated(path::parent(&path), path::last_name(&path)) {
+                let fd = rustix::io::fcntl_dupfd_cloexec(copy, 0)?;
+                return Ok(Object { stat: Stat::of(&fd)?, fd, site: at(Area::ReadOnly) });
+            }
+            if !stat.is_dir() && self.places.is_masked(&path) {
+                return Err(Errno::ACCESS);
+            }
             return Ok(Object { fd, stat, site: at(area) });
         }
         // It may have come in from the host, where the same file is on another mount.
         if path.starts_with(b"/")
+            && !self.places.is_covered(&path)
             && let Ok(twin) = openat2(
                 &self.root,
                 &path[..],

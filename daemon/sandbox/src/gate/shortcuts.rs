@@ -1,6 +1,7 @@
 //! The common opens in one look-up each. Whatever does not fit takes the full resolution.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
 
 use realm_contract::{Judgement, Kind};
 use realm_proto::Verdict;
@@ -16,19 +17,24 @@ use super::{HANDLE, path};
 use crate::plan::Area;
 
 /// `/usr` and `/etc`, where most opens go. What a look-up finds without leaving one of these
-/// read-only mounts needs no verdict, whatever links and `..` it has met.
-pub struct SystemTrees(Vec<Entrance>);
+/// read-only mounts needs no verdict, unless it is [covered](super::covers).
+pub struct SystemTrees {
+    entrances: Vec<Entrance>,
+    places: Arc<Places>,
+}
 
 struct Entrance {
     prefix: Vec<u8>,
     tree: OwnedFd,
     /// How much of a path to drop. For `/lib`, which is a link to `usr/lib`, only the slash.
     skip: usize,
+    /// The tree's path, if something in it is covered. Then a link or `..` could lead there unseen.
+    with_covers: Option<Vec<u8>>,
 }
 
 impl SystemTrees {
     /// Root has none, since it may read only some of what is there.
-    pub fn find(root: &OwnedFd, places: &Places) -> Self {
+    pub fn find(root: &OwnedFd, places: &Arc<Places>) -> Self {
         let entrance = |name: &str| {
             let is_in_usr = readlinkat(root, name, [])
                 .is_ok_and(|link| link.as_bytes() == format!("usr/{name}").as_bytes());
@@ -38,26 +44,27 @@ impl SystemTrees {
             let top = format!("/{top}").into_bytes();
             // Should the host replace a workspace in there, the tree would show the new one.
             let holds_workspace = path::below(&top, &places.workspace).is_some();
+            let with_covers = places.covers.has_any_below(&top).then(|| top.clone());
             (places.area(Stat::of(&tree).ok()?.mount, &top) == Some(Area::System) && !holds_workspace)
-                .then(|| Entrance { prefix: format!("/{name}/").into(), tree, skip })
+                .then(|| Entrance { prefix: format!("/{name}/").into(), tree, skip, with_covers })
         };
         let names = ["usr", "lib", "etc", "bin", "lib64", "sbin"];
-        Self(
-            names
-                .into_iter()
-                .filter(|_| !rustix::process::geteuid().is_root())
-                .filter_map(entrance)
-                .collect(),
-        )
+        let names = names.into_iter().filter(|_| !rustix::process::geteuid().is_root());
+        Self { entrances: names.filter_map(entrance).collect(), places: places.clone() }
     }
 
     /// For reading. `None` if the path does not stay in one tree.
     pub fn open(&self, path: &[u8], flags: OFlags) -> Option<Result<OwnedFd>> {
-        let Entrance { tree, skip, .. } =
-            self.0.iter().find(|entrance| path.starts_with(&entrance.prefix))?;
+        let Entrance { tree, skip, with_covers, .. } =
+            self.entrances.iter().find(|entrance| path.starts_with(&entrance.prefix))?;
         let rest = Some(&path[*skip..]).filter(|rest| rest.first().is_some_and(|&byte| byte != b'/'))?;
-        let opened = openat2(tree, rest, flags | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_XDEV);
-        Some(opened).filter(|opened| !matches!(opened, Err(Errno::XDEV)))
+        let resolve = match with_covers {
+            Some(top) if path::climbs(rest) || self.places.is_covered(&path::join(top, rest)) => return None,
+            Some(_) => ResolveFlags::NO_XDEV | ResolveFlags::NO_SYMLINKS,
+            None => ResolveFlags::NO_XDEV,
+        };
+        let opened = openat2(tree, rest, flags | OFlags::CLOEXEC, Mode::empty(), resolve);
+        Some(opened).filter(|opened| !matches!(opened, Err(Errno::XDEV | Errno::LOOP)))
     }
 }
 
@@ -100,6 +107,9 @@ impl Call<'_> {
         flags: OFlags,
     ) -> Result<Option<(OwnedFd, Stat, Area)>> {
         let path = path::join(base, spelled);
+        if self.gate.places.is_covered(&path) {
+            return Ok(None);
+        }
         let allows = |judgement: Judgement| {
             accesses(flags).all(|access| judgement.ruling(access).verdict == Verdict::Allow)
         };

@@ -31,10 +31,9 @@ impl<'a> Call<'a> {
             walk.rest = Bytes::from_slice(&name[bare.len()..]);
             let object = match walk.step(if bare.is_empty() { b"." } else { bare }, follow || wants_folder) {
                 Ok(Step::Link) => continue,
-                Ok(Step::Plain(fd, stat)) => {
-                    Object { fd, stat, site: Site::At(walk.into_location(stat.mount)?) }
-                }
+                Ok(Step::Plain(fd, stat)) => Object { fd, stat, site: Site::At(walk.into_location(&stat)?) },
                 Ok(Step::Descriptor(fd, flags)) => self.gate.place(fd, flags)?,
+                Err(Errno::NOENT) if walk.is_masked(bare) => return Err(Errno::NOENT),
                 Err(Errno::NOENT) => return walk.into_entry(name).map(Found::Missing),
                 Err(errno) => return Err(errno),
             };
@@ -111,7 +110,10 @@ impl<'a, 'c> Walk<'a, 'c> {
         if follow && let Some(step) = self.own_descriptor(name)? {
             return Ok(step);
         }
-        let fd = hold(&self.folder, name)?;
+        let fd = match self.call.gate.places.covers.generated(&self.path, name) {
+            Some(copy) => rustix::io::fcntl_dupfd_cloexec(copy, 0)?,
+            None => hold(&self.folder, name)?,
+        };
         let stat = Stat::of(&fd)?;
         if !(follow && stat.is_symlink()) {
             // Asked of the kernel, since the folder may have moved since the walk went down into it.
@@ -136,6 +138,9 @@ impl<'a, 'c> Walk<'a, 'c> {
             _ => rustix::fs::readlinkat(&fd, "", [])?.into_bytes(),
         };
         let link = path::join(&self.path, name);
+        if self.call.gate.places.is_masked(&link) {
+            return Err(Errno::ACCESS);
+        }
         if self.call.gate.places.in_contract(&link).is_some() {
             self.spelled.push(path::join(&link, &self.rest));
         }
@@ -175,9 +180,17 @@ impl<'a, 'c> Walk<'a, 'c> {
         Ok(Step::Descriptor(fd, flags))
     }
 
+    fn is_masked(&self, name: &[u8]) -> bool {
+        self.call.gate.places.is_masked(&path::join(&self.path, name))
+    }
+
     /// What cannot be placed is denied.
-    fn into_location(self, mount: u64) -> Result<Location> {
-        let area = self.call.gate.places.area(mount, &self.path).ok_or(Errno::ACCESS)?;
+    fn into_location(self, stat: &Stat) -> Result<Location> {
+        let places = &self.call.gate.places;
+        if !stat.is_dir() && places.is_masked(&self.path) {
+            return Err(Errno::ACCESS);
+        }
+        let area = places.area(stat.mount, &self.path).ok_or(Errno::ACCESS)?;
         Ok(Location { path: self.path, area, spelled: self.spelled })
     }
 
@@ -188,6 +201,9 @@ impl<'a, 'c> Walk<'a, 'c> {
         }
         let area = self.call.gate.places.area(folder.mount, &self.path).ok_or(Errno::ACCESS)?;
         path::push(&mut self.path, &name);
+        if self.call.gate.places.is_masked(&self.path) {
+            return Err(Errno::ACCESS);
+        }
         let location = Location { path: self.path, area, spelled: self.spelled };
         Ok(Entry { folder: self.folder, mount: folder.mount, name, location })
     }
