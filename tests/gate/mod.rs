@@ -1,5 +1,6 @@
 //! The sandbox and its gate.
 
+mod aliases;
 mod ask;
 mod covers;
 mod exactness;

@@ -1,5 +1,6 @@
 //! The judge.
 
+pub mod alias;
 pub mod path;
 pub mod stat;
 pub mod survey;

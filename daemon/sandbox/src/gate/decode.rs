@@ -12,6 +12,8 @@ use crate::sys::trace::CAN_RESTART;
 /// `libc` lacks it for some architectures. The number is the same on all.
 const SYS_FCHMODAT2: c_long = 452;
 const MAX_XATTR_BYTES: usize = 64 << 10;
+/// With these, ntfs-3g gives a file a second name or makes it a link.
+const NAMING_XATTRS: [&[u8]; 2] = [b"system.ntfs_dos_name", b"system.ntfs_reparse_data"];
 const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
 
 /// A path, and the caller's descriptor that it is relative to.
@@ -231,6 +233,9 @@ impl Args<'_> {
 
     fn set_xattr(&self) -> Result<Change> {
         let (name, length) = (self.xattr_name()?, self.values[3] as usize);
+        if NAMING_XATTRS.contains(&&name[..]) {
+            return Err(Errno::PERM);
+        }
         if length > MAX_XATTR_BYTES {
             return Err(Errno::TOOBIG);
         }

@@ -7,6 +7,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use realm_judge::alias;
 use rustix::fs::{Mode, OFlags};
 
 use super::covers::Covers;
@@ -62,7 +63,27 @@ impl Places {
     pub fn area(&self, mount: u64, path: &[u8]) -> Option<Area> {
         let (_, mounted_at, area) =
             &self.mounts[self.mounts.binary_search_by_key(&mount, |place| place.0).ok()?];
-        path::below(mounted_at, path).map(|_| *area)
+        path::below(mounted_at, path)
+            .filter(|_| *area == Area::Private || !self.miscases(path))
+            .map(|_| *area)
+    }
+
+    /// With `/mnt/c` mounted too, `/mnt/c/CODE` may reach the workspace `/mnt/c/code` past its rules.
+    fn miscases(&self, path: &[u8]) -> bool {
+        [&self.workspace].into_iter().chain(&self.git_dir).any(|top| {
+            path.split_at_checked(top.len()).is_some_and(|(start, rest)| {
+                matches!(rest, [] | [b'/', ..]) && start != &top[..] && start.eq_ignore_ascii_case(top)
+            })
+        })
+    }
+
+    /// Splits `path` at its innermost mount, if a name below that may be an [`alias`].
+    pub fn doubtful<'p>(&self, path: &'p [u8]) -> Option<(&'p [u8], &'p [u8])> {
+        if !alias::may_be_alias(path) {
+            return None;
+        }
+        let (top, rest) = path.split_at(self.mount_over(path)?.0.len());
+        alias::may_be_alias(rest).then_some((top, rest))
     }
 
     /// The name that the contract knows a path by. `None` if it gets no verdict.
@@ -99,9 +120,14 @@ impl Places {
 
     /// Where the innermost mount over `path` is, if it is one that shows the host's files.
     fn host_mount_over(&self, path: &[u8]) -> Option<&[u8]> {
-        let over = self.mounts.iter().filter(|(_, mounted_at, _)| path::below(mounted_at, path).is_some());
-        let (_, mounted_at, area) = over.max_by_key(|(_, mounted_at, _)| mounted_at.len())?;
+        let (mounted_at, area) = self.mount_over(path)?;
         let is_root = mounted_at.is_empty();
         (matches!(area, Area::Shared | Area::System | Area::ReadOnly) && !is_root).then_some(mounted_at)
+    }
+
+    fn mount_over(&self, path: &[u8]) -> Option<(&[u8], Area)> {
+        let mounts = self.mounts.iter().map(|(_, mounted_at, area)| (&mounted_at[..], *area));
+        let over = mounts.filter(|(mounted_at, _)| path::below(mounted_at, path).is_some());
+        over.max_by_key(|(mounted_at, _)| mounted_at.len())
     }
 }

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
+use realm_judge::alias::{self, Name};
 use rustix::fs::{AtFlags, Mode, OFlags, ResolveFlags, openat, openat2};
 use rustix::io::{Errno, Result};
 
@@ -141,11 +142,34 @@ impl<'a> Call<'a> {
 
 impl Gate {
     pub(super) fn path_of(&self, held: BorrowedFd<'_>) -> Result<Bytes> {
-        match self.host.own.path(held) {
-            Ok(path) if &path[..] == b"/" => Ok(Bytes::new()),
-            Err(Errno::NAMETOOLONG) => self.path_of_deep(held),
-            path => path,
+        let path = match self.host.own.path(held) {
+            Ok(path) if &path[..] == b"/" => Bytes::new(),
+            Err(Errno::NAMETOOLONG) => self.path_of_deep(held)?,
+            path => path?,
+        };
+        // The kernel gives the spelling that was used, as after `cd GIT~1`.
+        let Some((top, rest)) = self.places.doubtful(&path) else { return Ok(path) };
+        let stat = Stat::of(held)?;
+        // A folder can also be given such a name, and the paths that start there must still be right.
+        let is_gone = path.ends_with(b" (deleted)") && (!stat.is_dir() || stat.links == 0);
+        if is_gone || self.places.area(stat.mount, &path).is_none() {
+            return Ok(path);
         }
+        self.without_aliases(top, rest)
+    }
+
+    fn without_aliases(&self, top: &[u8], rest: &[u8]) -> Result<Bytes> {
+        let mut path = Bytes::from_slice(top);
+        let mut folder = hold(&self.root, [top, b"/"].concat())?;
+        for name in path::segments(rest) {
+            match alias::look_up(&folder, name)? {
+                Name::Itself => path::push(&mut path, name),
+                Name::AliasOf(long) => path::push(&mut path, &long),
+                Name::Missing | Name::Refused(_) => return Err(Errno::ACCESS),
+            }
+            folder = hold(&folder, path::last_name(&path))?;
+        }
+        Ok(path)
     }
 
     /// The kernel names no path over 4096 bytes, but `rm -r` must still get to the bottom of one.
@@ -182,6 +206,10 @@ impl Gate {
         // It may have come in from the host, where the same file is on another mount.
         if path.starts_with(b"/")
             && !self.places.is_covered(&path)
+            && self
+                .places
+                .doubtful(&path)
+                .is_none_or(|(top, rest)| self.without_aliases(top, rest).is_ok_and(|long| long == path))
             && let Ok(twin) = openat2(
                 &self.root,
                 &path[..],

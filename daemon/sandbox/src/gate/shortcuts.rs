@@ -69,7 +69,7 @@ impl SystemTrees {
 }
 
 impl Call<'_> {
-    /// An allowed path with no link and no `..`. `None` if it is not that.
+    /// An allowed path with no link, no `..` and no alias. `None` if it is not that.
     pub fn open_plain(&self, at: &At, flags: OFlags) -> Result<Option<(OwnedFd, Stat, Area)>> {
         if flags.contains(OFlags::TRUNC) || path::climbs(&at.path) {
             return Ok(None);
@@ -107,7 +107,7 @@ impl Call<'_> {
         flags: OFlags,
     ) -> Result<Option<(OwnedFd, Stat, Area)>> {
         let path = path::join(base, spelled);
-        if self.gate.places.is_covered(&path) {
+        if self.gate.places.is_covered(&path) || self.gate.places.doubtful(&path).is_some() {
             return Ok(None);
         }
         let allows = |judgement: Judgement| {

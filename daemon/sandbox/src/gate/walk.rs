@@ -2,6 +2,8 @@
 
 use std::os::fd::{AsFd, OwnedFd};
 
+use realm_judge::alias::{self, Name};
+use realm_proto::Access;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
 use rustix::io::{Errno, Result};
 
@@ -80,7 +82,7 @@ impl<'a, 'c> Walk<'a, 'c> {
             if path::segments(folders).next().is_none() {
                 return Ok(Bytes::from_slice(name));
             }
-            if may_be_plain && !path::climbs(folders) && path::below(b"/proc", &self.path).is_none() {
+            if may_be_plain && self.is_as_spelled(folders) {
                 match openat2(&self.folder, folders, HANDLE, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
                     Err(Errno::LOOP | Errno::NAMETOOLONG) => {}
                     folder => {
@@ -106,10 +108,33 @@ impl<'a, 'c> Walk<'a, 'c> {
         }
     }
 
+    /// Whether the way through `folders`, if it has no link, ends at the path that it spells.
+    fn is_as_spelled(&self, folders: &[u8]) -> bool {
+        let has_alias = || self.call.gate.places.doubtful(&path::join(&self.path, folders)).is_some();
+        !path::climbs(folders)
+            && path::below(b"/proc", &self.path).is_none()
+            && !(alias::may_be_alias(folders) && has_alias())
+    }
+
+    /// The listed name that `name` is an alias of. `ENOENT` if that took a look-up which found nothing.
+    fn long_name(&self, name: &[u8]) -> Result<Option<Bytes>> {
+        match alias::look_up(&self.folder, name)? {
+            Name::Itself => Ok(None),
+            Name::Missing => Err(Errno::NOENT),
+            Name::AliasOf(long) => Ok(Some(long)),
+            Name::Refused(why) => {
+                self.call.report_shape(&path::join(&self.path, name), Access::Read, why, None);
+                Err(Errno::ACCESS)
+            }
+        }
+    }
+
     fn step(&mut self, name: &[u8], follow: bool) -> Result<Step> {
         if follow && let Some(step) = self.own_descriptor(name)? {
             return Ok(step);
         }
+        let long_name = self.long_name(name)?;
+        let name = long_name.as_deref().unwrap_or(name);
         let fd = match self.call.gate.places.covers.generated(&self.path, name) {
             Some(copy) => rustix::io::fcntl_dupfd_cloexec(copy, 0)?,
             None => hold(&self.folder, name)?,
@@ -194,12 +219,18 @@ impl<'a, 'c> Walk<'a, 'c> {
         Ok(Location { path: self.path, area, spelled: self.spelled })
     }
 
-    fn into_entry(mut self, name: Bytes) -> Result<Entry<'a>> {
+    fn into_entry(mut self, mut name: Bytes) -> Result<Entry<'a>> {
         let folder = Stat::of(&self.folder)?;
         if !folder.is_dir() {
             return Err(Errno::NOTDIR);
         }
         let area = self.call.gate.places.area(folder.mount, &self.path).ok_or(Errno::ACCESS)?;
+        let bare = trim_slashes(&name);
+        match self.long_name(bare) {
+            Ok(Some(long)) => name = Bytes::from_vec([&long, &name[bare.len()..]].concat()),
+            Ok(None) | Err(Errno::NOENT) => {}
+            Err(errno) => return Err(errno),
+        }
         path::push(&mut self.path, &name);
         if self.call.gate.places.is_masked(&self.path) {
             return Err(Errno::ACCESS);
