@@ -39,9 +39,14 @@ impl GlobSet {
     /// A glob that could match below `path` because of its name, as `**/.vscode/tasks.json` could
     /// below `.vscode`. A link there would let that file be written under another name.
     pub fn first_below(&self, path: &[u8]) -> Option<usize> {
-        let parent = self.inside(&path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)]);
-        let by_name = self.inside(path).into_iter().filter(|node| !parent.contains(node));
-        by_name.filter_map(|node| self.first_ahead[node as usize]).min().map(|index| index as usize)
+        self.first_only_below(path, &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)])
+    }
+
+    /// A glob that could match below `folder` in a way that it could not below `other`.
+    pub(crate) fn first_only_below(&self, folder: &[u8], other: &[u8]) -> Option<usize> {
+        let shared = self.inside(other);
+        let own = self.inside(folder).into_iter().filter(|node| !shared.contains(node));
+        own.filter_map(|node| self.first_ahead[node as usize]).min().map(|index| index as usize)
     }
 
     /// True if no glob can tell what lies below one folder from what lies below the other.
