@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::io::{self, ErrorKind};
-use std::os::fd::BorrowedFd;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use realm_proto::bytes::Raw;
@@ -169,14 +169,20 @@ fn converse<Item: DeserializeOwned, Summary: DeserializeOwned>(
 
     let mut items = Vec::new();
     loop {
-        let time_left = deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
-        socket.set_read_timeout(Some(time_left))?;
-        match inbox.receive(&*socket)?.ok_or(ErrorKind::UnexpectedEof)?.0 {
+        let Some((reply, _)) = inbox.pop_message()? else {
+            let time_left = deadline.checked_duration_since(Instant::now()).ok_or(ErrorKind::TimedOut)?;
+            socket.set_read_timeout(Some(time_left))?;
+            if inbox.fill(socket.as_fd())? == 0 {
+                return Err(ErrorKind::UnexpectedEof.into());
+            }
+            continue;
+        };
+        match reply {
             Reply::Sift(paths) => {
                 let chosen: Vec<usize> = (0..paths.len()).filter(|&place| sift(&paths[place])).collect();
                 channel::send(&*socket, &chosen, &[])?;
             }
-            Reply::Items(more) => items.extend(more),
+            Reply::Item(item) => items.push(item),
             Reply::End(summary) => return Ok(summary.map(|summary| (items, summary))),
         }
     }

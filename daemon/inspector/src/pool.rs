@@ -7,7 +7,8 @@ use std::process::Child;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError, mpsc};
 
 use realm_proto::framing::Inbox;
-use rustix::event::{PollFd, PollFlags, poll};
+
+use crate::wire::wait_for_hangup;
 
 /// Starts `realmd inspect` with this socket as its standard input.
 pub type Start = dyn Fn(UnixStream) -> io::Result<Child> + Send + Sync;
@@ -42,11 +43,6 @@ impl Drop for Connection {
         // The reaping thread holds a copy of the socket, so closing this one would wake no one.
         let _ = self.socket.shutdown(Shutdown::Both);
     }
-}
-
-/// Returns once either end has closed or shut down the socket. Messages do not wake it.
-pub fn wait_for_hangup(socket: &UnixStream) {
-    let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], None));
 }
 
 /// A fixed number of seats, each with a process or with room for one.

@@ -1,5 +1,8 @@
 //! What a caller asks about, and what it is told.
 
+use std::fmt::Display;
+use std::io::{self, ErrorKind};
+
 use realm_proto::bytes::Raw;
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +16,16 @@ pub(crate) type Result<T> = std::result::Result<T, Unreadable>;
 
 pub(crate) fn unreadable(clause: impl Into<String>) -> Unreadable {
     Unreadable(clause.into())
+}
+
+/// Puts an error into words about `subject`, such as "the index".
+pub(crate) fn failed_on(subject: impl Display) -> impl Fn(io::Error) -> Unreadable {
+    move |error| match error.kind() {
+        ErrorKind::InvalidData | ErrorKind::UnexpectedEof => unreadable(format!("{subject} is damaged")),
+        ErrorKind::FileTooLarge => unreadable(format!("{subject} is too large to check")),
+        ErrorKind::QuotaExceeded => unreadable("it holds too much to check"),
+        _ => unreadable(format!("{subject} cannot be read ({error})")),
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -1,8 +1,10 @@
 //! The messages between a caller and the process. Both ends are the same build of `realmd`.
 
 use std::borrow::Cow;
+use std::os::unix::net::UnixStream;
 
 use realm_proto::bytes::Raw;
+use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
 use crate::types::{HashKind, Repository, Tracked, Unreadable};
@@ -40,12 +42,17 @@ pub enum Request<'a> {
     },
 }
 
-/// A request gets any number of `Sift` and `Items`, and then one `End`.
+/// A request gets any number of `Sift` and `Item`, and then one `End`.
 #[derive(Serialize, Deserialize)]
 pub enum Reply<Item, Summary> {
     /// Which of these paths matter? The caller answers with their positions, as a `Vec<usize>`.
     Sift(Vec<Tracked>),
-    /// A part of a list that could be too long for one message.
-    Items(Vec<Item>),
+    /// One of a list that could be too long for one message.
+    Item(Item),
     End(Result<Summary, Unreadable>),
+}
+
+/// Returns once either end has closed or shut down the socket. Messages do not wake it.
+pub fn wait_for_hangup(socket: &UnixStream) {
+    let _ = rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(socket, PollFlags::RDHUP)], None));
 }

@@ -1,0 +1,163 @@
+//! What some commits hold that trusted history does not.
+//!
+//! Each file of a commit either is in one of its parents or is reported. Each parent either is trusted
+//! or gets the same treatment. So no file can be reached from a tip without having been reported or
+//! trusted.
+
+use std::collections::{BTreeSet, BinaryHeap, HashMap};
+
+use gix_hash::ObjectId;
+use gix_object::Kind;
+
+use super::collector::{Collector, Sift};
+use crate::budget::Spent;
+use crate::history::Ancestry;
+use crate::objects::commit::{Commit, target_of_tag};
+use crate::objects::tree::{Folder, Walk};
+use crate::objects::{Store, short};
+use crate::refs;
+use crate::types::{Gains, Repository, Result, Unreadable, unreadable};
+
+/// How many commits are read in the hope that `HEAD` alone accounts for the rest.
+const STEPS_NEAR_HEAD: usize = 64;
+
+pub fn gains_of_commits(repository: &Repository, tips: &[String], sift: Sift) -> Result<Gains> {
+    let store = &mut Store::new(repository);
+    let tips = Tips::peel(tips, store)?;
+
+    // To read every ref would cost more than all the rest of an ordinary commit. But whatever this
+    // attempt stumbles on may lie in the trusted history of another branch, so only success counts.
+    let mut trusted = Ancestry::new(repository);
+    trusted.trust(refs::trusted_head(repository));
+    if let Ok(Some(new)) = NewCommits::find(&tips, &mut trusted, STEPS_NEAR_HEAD, store)
+        && new.missing_parents.is_empty()
+        && let Ok(gains) = new.gains(&tips, repository, store, sift)
+    {
+        return Ok(gains);
+    }
+    trusted.trust(refs::trusted_tips(repository, &mut store.budget)?);
+    let new = NewCommits::find(&tips, &mut trusted, usize::MAX, store)?;
+    new.ok_or(Spent)?.gains(&tips, repository, store, sift)
+}
+
+#[derive(Default)]
+struct Tips {
+    commits: BTreeSet<ObjectId>,
+    trees: BTreeSet<ObjectId>,
+}
+
+impl Tips {
+    fn peel(names: &[String], store: &mut Store) -> Result<Self> {
+        let mut tips = Self::default();
+        for name in names {
+            let mut id = store.resolve(name)?;
+            loop {
+                let object = store.find(&id)?.ok_or_else(|| missing(&id))?;
+                match object.kind {
+                    Kind::Tag => {
+                        id = target_of_tag(&id, &object)?;
+                        continue;
+                    }
+                    Kind::Commit => tips.commits.insert(id),
+                    Kind::Tree => tips.trees.insert(id),
+                    Kind::Blob => return Err(unreadable(format!("object {} is not a commit", short(&id)))),
+                };
+                break;
+            }
+        }
+        Ok(tips)
+    }
+}
+
+/// Every commit that the tips reach and trusted history does not. It may hold trusted ones too,
+/// where dates misled the search or where checking them was cheaper than ruling them out.
+#[derive(Default)]
+struct NewCommits {
+    ids: Vec<ObjectId>,
+    /// These, and some of their parents. `None` is missing.
+    read: HashMap<ObjectId, Option<Commit>>,
+    missing_parents: BTreeSet<ObjectId>,
+}
+
+impl NewCommits {
+    /// `None` if it takes more than `max_steps`.
+    fn find(
+        tips: &Tips,
+        trusted: &mut Ancestry,
+        max_steps: usize,
+        store: &mut Store,
+    ) -> Result<Option<Self>> {
+        let (mut new, mut steps) = (Self::default(), 0);
+        let mut unread = Vec::from_iter(tips.commits.iter().copied());
+        let mut newest_first = BinaryHeap::new();
+        while steps <= max_steps {
+            steps += 1;
+            if let Some(id) = unread.pop() {
+                if !trusted.has_reached(&id) && !new.read.contains_key(&id) {
+                    let commit = Commit::find(store, &id)?;
+                    newest_first.extend(commit.as_ref().map(|commit| (commit.time, id)));
+                    new.read.insert(id, commit);
+                }
+                continue;
+            }
+            let Some(&(time, id)) = newest_first.peek() else { return new.settle(tips, trusted).map(Some) };
+            let parents = &new.commit(&id).parents;
+            let rests_on_trusted = || !parents.is_empty() && parents.iter().all(|id| trusted.has_reached(id));
+            if trusted.has_reached(&id) {
+                newest_first.pop();
+            } else if rests_on_trusted() || trusted.advance(store, time)?.is_none() {
+                unread.extend(parents);
+                new.ids.push(id);
+                newest_first.pop();
+            }
+        }
+        Ok(None)
+    }
+
+    fn settle(mut self, tips: &Tips, trusted: &Ancestry) -> Result<Self> {
+        let is_missing = |id: &&ObjectId| matches!(self.read.get(*id), Some(None));
+        if let Some(tip) = tips.commits.iter().find(is_missing) {
+            return Err(missing(tip));
+        }
+        self.ids.retain(|id| !trusted.has_reached(id));
+        let parents = self.ids.iter().flat_map(|id| &self.commit(id).parents);
+        self.missing_parents = parents.filter(is_missing).copied().collect();
+        Ok(self)
+    }
+
+    fn commit(&self, id: &ObjectId) -> &Commit {
+        self.read[id].as_ref().expect("only a commit that was read is queued")
+    }
+
+    fn gains(&self, tips: &Tips, repository: &Repository, store: &mut Store, sift: Sift) -> Result<Gains> {
+        let mut collector = Collector::new(repository, None, sift);
+        for &tree in &tips.trees {
+            collector.add_all(Walk::whole(b"", tree), store)?;
+        }
+        for id in &self.ids {
+            if collector.is_full() {
+                break;
+            }
+            let commit = self.commit(id);
+            if commit.is_ambiguous {
+                return Err(unreadable(format!("commit {} has a header out of place", short(id))));
+            }
+            let parents = commit.parents.iter().filter_map(|parent| self.tree_of(parent, store)).collect();
+            collector.add_all(Walk::new(Folder { path: Vec::new(), tree: commit.tree, parents }), store)?;
+        }
+        let missing_parents = self.missing_parents.iter().map(ObjectId::to_string).collect();
+        Ok(Gains { missing_parents, ..collector.finish(store)? })
+    }
+
+    /// A parent that was missing stays so, even if it has appeared since: its own files were not judged.
+    fn tree_of(&self, parent: &ObjectId, store: &mut Store) -> Option<ObjectId> {
+        match self.read.get(parent) {
+            Some(commit) => commit.as_ref().map(|commit| commit.tree),
+            None => Commit::find(store, parent).ok()?.map(|commit| commit.tree),
+        }
+    }
+}
+
+fn missing(id: &ObjectId) -> Unreadable {
+    unreadable(format!("commit {} is missing", short(id)))
+}

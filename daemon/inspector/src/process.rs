@@ -1,7 +1,0 @@
-//! `realmd inspect`.
-
-use std::process::ExitCode;
-
-pub fn main() -> ExitCode {
-    ExitCode::FAILURE
-}
