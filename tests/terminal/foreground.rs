@@ -31,13 +31,14 @@ fn r31_ctrl_c_reaches_the_command() {
 fn r31_job_control_works_inside() {
     let world = World::new();
     let mut pty = inner_shell(&world);
-    pty.send("python3 -c 'while True: print(input(\"job> \") * 2)'\r");
+    // Not Python, which misses a Ctrl-C that comes between its prompt and its read.
+    pty.send("sh -c 'while printf \"job> \"; read line; do echo $line$line; done'\r");
     pty.wait_for_last_line("job>");
     pty.send(CTRL_Z);
     pty.wait_for("Stopped");
     pty.wait_for_last_line("in$");
     pty.send("fg\r");
-    pty.wait_for("fg\npython3");
+    pty.wait_for("fg\nsh -c");
     pty.send("ab\r");
     pty.wait_for("abab");
     pty.wait_for_last_line("job>");

@@ -1,6 +1,7 @@
 //! `realmctl` on a terminal.
 
 mod attach;
+mod filter;
 mod foreground;
 mod pipelines;
 mod questions;
