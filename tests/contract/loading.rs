@@ -36,6 +36,36 @@ fn a_bad_contract_is_named_with_its_line_and_nothing_runs() {
 }
 
 #[test]
+fn a_glob_that_would_silently_match_nothing_is_refused() {
+    let world = World::new();
+    for (glob, cause) in [
+        ("“secrets/”", "curly quotes"),
+        ("'secrets/\u{a0}'", "no-break space"),
+        ("'\u{200b}secrets/'", "U+200B"),
+        ("'secrets/ '", "a space"),
+        ("'*.{pem, key}'", "without spaces"),
+        ("'*.{pem,key'", "never closed"),
+        ("'*.pem,*.key'", "one rule for each"),
+    ] {
+        world.write(CONTRACT, format!("version: 1\nrules:\n  - glob: {glob}\n    read: deny\n"));
+        assert_nothing_runs(&world, &[&format!("{CONTRACT}:3: "), cause, "`?`"]);
+    }
+}
+
+#[test]
+fn a_rule_holds_however_its_accents_are_composed() {
+    let world = World::new();
+    let spellings = ["cl\u{e9}s", "cle\u{301}s"];
+    spellings.iter().for_each(|folder| world.write(format!("{folder}/k"), CANARY));
+    for glob in spellings {
+        world.write(CONTRACT, denying(glob));
+        for folder in spellings {
+            world.inside(&format!("cat {folder}/k")).fails_with("Permission denied");
+        }
+    }
+}
+
+#[test]
 fn what_cannot_be_read_is_invalid_and_never_absent() {
     let world = World::new();
     world.write(world.home.join(".config/realm/file-contract.yaml"), "version: 1\n");

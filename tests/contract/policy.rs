@@ -17,6 +17,17 @@ fn a_bad_policy_is_named_with_its_line_and_nothing_runs() {
         ("variables:\n  A=B: c", 3, "A=B"),
         ("profiles:\n  ../x: {}", 3, "profile"),
         ("workspaces:\n  /elsewhere:\n    rules:\n      - {glob: /x, read: deny}", 5, "never match"),
+        ("rules:\n  - {glob: '*.{pem, key}', read: deny}", 3, "without spaces"),
+        ("credentialAllow:\n  - a\n  - '.env, .env.local'", 4, "one rule for each"),
+        ("standIns:\n  “.env”: .env.example", 3, "curly quotes"),
+        ("standIns:\n  '.env.{a,b}': .env.example", 3, "name one file"),
+        ("workspaces:\n  '/a ': {}", 3, "a space"),
+        ("workspaces:\n  /home/$USER/a: {}", 3, "variable"),
+        ("rules:\n  - {glob: .env, read: allow}", 3, "credentialAllow"),
+        ("workspaces:\n  /a:\n    rules: [{glob: '**/.env.*', write: allow}]", 4, "credentialAllow"),
+        ("rules:\n  - {glob: .envrc, write: allow}", 3, "`always`"),
+        ("rules:\n  - {glob: .git/hooks/pre-commit, write: allow}", 3, "`always`"),
+        ("rules:\n  - {glob: .realm/, write: allow}", 3, "outside the sandbox"),
         ("workspaces:\n  /a:\n    workspaces: {}", 4, "workspaces"),
     ] {
         world.policy(keys);
@@ -24,6 +35,31 @@ fn a_bad_policy_is_named_with_its_line_and_nothing_runs() {
     }
     world.host("ln -sf gone ~/.config/realm/policy.yaml");
     assert_nothing_runs(&world, &["policy.yaml", "gone"]);
+}
+
+#[test]
+fn an_allow_that_has_some_use_is_valid() {
+    let world = World::new();
+    for keys in [
+        "rules: [{glob: '**', read: allow, write: allow}, {glob: 'src/**', write: allow}]",
+        "rules: [{glob: .env/, read: allow}, {glob: .env.example, read: allow}]",
+        "rules: [{glob: .envrc, read: allow, write: deny}]",
+        "rules: [{glob: '**', write: deny}, {glob: .envrc, write: allow}]",
+        "rules: [{glob: .env, read: allow}]\nworkspaces: {/a: {credentialAllow: [.env]}}",
+    ] {
+        world.policy(keys);
+        world.inside("true").ok();
+    }
+}
+
+#[test]
+fn a_workspace_and_a_stand_in_are_found_however_their_accents_are_composed() {
+    let mut world = World::new();
+    world.project = world.home.join("cafe\u{301}");
+    world.write("e\u{301}/.env", CANARY);
+    world.write("plain", "KEY=example");
+    world.policy("workspaces: {~/caf\u{e9}: {standIns: {\u{e9}/.env: plain}}}");
+    assert_eq!(world.inside("cat */.env").ok(), "KEY=example");
 }
 
 #[test]

@@ -6,6 +6,7 @@
 
 use smallvec::{SmallVec, smallvec};
 
+use crate::accents::{composed, composed_symbols};
 use crate::glob::{SLASH, Symbol, Token, symbols};
 
 pub(crate) type NodeId = u32;
@@ -48,7 +49,7 @@ impl Automaton {
     }
 
     pub fn insert(&mut self, tokens: impl IntoIterator<Item = Token>, pattern: u32) {
-        let end = tokens.into_iter().fold(Self::ROOT, |node, token| self.child(node, token));
+        let end = composed(tokens).into_iter().fold(Self::ROOT, |node, token| self.child(node, token));
         self.nodes[end as usize].ends.push(pattern);
     }
 
@@ -99,9 +100,14 @@ impl Automaton {
         position
     }
 
+    /// `text` must not start between a letter and its accent.
     pub fn advance(&self, from: &Position, text: &[u8]) -> Position {
+        if text.is_ascii() { self.read(from, symbols(text)) } else { self.read(from, composed_symbols(text)) }
+    }
+
+    fn read(&self, from: &Position, text: impl Iterator<Item = Symbol>) -> Position {
         let (mut here, mut next) = (&mut from.clone(), &mut Position::new());
-        for symbol in symbols(text) {
+        for symbol in text {
             self.step(here, self.fold(symbol), next);
             std::mem::swap(&mut here, &mut next);
         }
@@ -158,7 +164,7 @@ impl Automaton {
     /// Where any text that matches `tokens` can leave the automaton. `None` once `budget` is spent.
     pub fn advance_by_pattern(&self, tokens: &[Token], budget: &mut usize) -> Option<Position> {
         let mut position = self.start();
-        for &token in tokens {
+        for token in composed(tokens.iter().copied()) {
             let mut next = Position::new();
             match token {
                 Token::Literal(symbol) => self.step(&position, self.fold(symbol), &mut next),

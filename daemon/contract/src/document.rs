@@ -5,8 +5,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
-use crate::Glob;
 use crate::yaml::{self, ParseError, Version, present};
+use crate::{Glob, WrittenGlob};
 
 pub const MAX_RULES: usize = 10_000;
 /// Bounds the automaton, which `{a,b}` could otherwise grow far beyond the file's size.
@@ -107,7 +107,8 @@ impl RuleEntries {
         let to_rule = |Spanned { value: entry, .. }: Spanned<Entry>| {
             let Entry { glob, read, write, execute, owner, reason } = entry;
             let line = glob.referenced.line();
-            let glob = Glob::try_from(glob.value).map_err(|cause| ParseError::new(line, cause))?;
+            let WrittenGlob(glob) =
+                WrittenGlob::try_from(glob.value).map_err(|cause| ParseError::new(line, cause))?;
             if read.or(write).or(execute).is_none() && owner.is_none() {
                 let cause =
                     format!("the rule for `{glob}` decides nothing; add `read`, `write` or `execute`");

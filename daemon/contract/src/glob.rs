@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use unicode_normalization::UnicodeNormalization;
 
 const MAX_CHARACTERS: usize = 4096;
 const MAX_ALTERNATIVES: usize = 1024;
@@ -50,17 +51,35 @@ impl Glob {
         self.0.trim_start_matches("./").trim_end_matches('/')
     }
 
-    /// People write `secrets` or `secrets/` for a directory.
+    /// People write `secrets` or `secrets/` for a directory, and also `{secrets,*.pem}`.
     pub(crate) fn may_name_a_directory(&self) -> bool {
         let last_segment = self.pattern().rsplit('/').next().unwrap_or_default();
-        self.0.ends_with('/') || !last_segment.contains(['*', '?'])
+        let ends_in_a_plain_name = |tokens: &Vec<Token>| {
+            let is_in_name = |token: &&Token| !matches!(token, Token::Literal(SLASH) | Token::Folders);
+            tokens.iter().rev().take_while(is_in_name).all(|token| matches!(token, Token::Literal(_)))
+        };
+        self.0.ends_with('/')
+            || !last_segment.contains(['*', '?'])
+            || last_segment.contains('}') && self.alternatives().iter().any(ends_in_a_plain_name)
+    }
+
+    /// One file that each of its alternatives covers, with `x` for each wildcard.
+    pub fn examples(&self) -> Vec<String> {
+        let spell = |token| match token {
+            Token::Literal(symbol) => char::from_u32(symbol),
+            Token::One | Token::Star | Token::Anything => Some('x'),
+            Token::Folders => None,
+        };
+        let below = if self.0.ends_with('/') { "/x" } else { "" };
+        let example = |tokens: Vec<Token>| String::from_iter(tokens.into_iter().filter_map(spell)) + below;
+        self.alternatives().into_iter().map(example).collect()
     }
 
     /// The rank of the glob itself, or with `below` that of `GLOB/**`.
     pub(crate) fn rank(&self, below: bool) -> Rank {
         let (pattern, extra) = (self.pattern(), usize::from(below));
         let crossing = pattern.split('/').filter(|segment| segment.contains("**")).count();
-        let literals = pattern.chars().filter(|&c| !"*?{},".contains(c)).count();
+        let literals = pattern.nfc().filter(|&c| !"*?{},".contains(c)).count();
         (Reverse(crossing + extra), pattern.split('/').count() + extra, literals + extra)
     }
 
@@ -136,10 +155,17 @@ fn expand(mut pattern: &str, depth: usize) -> Option<Vec<Vec<Token>>> {
                     return None;
                 }
             }
-            lists = lists
-                .iter()
-                .flat_map(|head| tails.iter().map(move |tail| [&head[..], tail].concat()))
-                .collect();
+            match &tails[..] {
+                // Copying every list for each of these would cost far more than the result's size.
+                [only] if only.is_empty() => {}
+                [only] => lists.iter_mut().for_each(|list| list.extend(only)),
+                _ => {
+                    let joined = |head: &Vec<Token>| {
+                        Vec::from_iter(tails.iter().map(|tail| [&head[..], tail].concat()))
+                    };
+                    lists = lists.iter().flat_map(joined).collect();
+                }
+            }
             pattern = rest;
             continue;
         }

@@ -1,6 +1,7 @@
 //! The file contract: a strict parser, and the one evaluator that the gate, the file API and
 //! `contract check` all ask. Nothing here does I/O.
 
+mod accents;
 mod automaton;
 pub mod autorun;
 mod builtin;
@@ -8,15 +9,18 @@ mod document;
 mod evaluator;
 mod glob;
 mod glob_set;
+mod mistakes;
 mod overrides;
 mod transitions;
 pub mod yaml;
 
+pub use accents::spellings;
 pub use builtin::{Guard, GuardKind};
 pub use document::{Contract, Defaults, MAX_RULES, Owner, Rule, RuleEntries};
 pub use evaluator::{Evaluator, Judgement, Kind, Ruling, Sources};
 pub use glob::Glob;
 pub use glob_set::GlobSet;
+pub use mistakes::{WrittenGlob, check_written_path};
 pub use overrides::{Override, overrides};
 pub use yaml::ParseError;
 

@@ -43,15 +43,16 @@ impl Transitions {
 
     /// Where `text` leaves the automaton, from the start.
     pub fn advance(&self, automaton: &Automaton, text: &[u8]) -> Position {
-        let mut state = self.state(0);
+        let (mut before, mut state) = (self.state(0), self.state(0));
         for (index, &byte) in text.iter().enumerate() {
             let step = |next: &AtomicU16| match next.load(Ordering::Acquire) {
                 UNKNOWN => self.learn(automaton.advance(&state.position, &[byte]), next),
                 known => Some(known),
             };
             match state.next.get(usize::from(byte)).and_then(step) {
-                Some(number) => state = self.state(number),
-                None => return automaton.advance(&state.position, &text[index..]),
+                Some(number) => (before, state) = (state, self.state(number)),
+                // From one letter back, since this may be an accent that belongs to it.
+                None => return automaton.advance(&before.position, &text[index.saturating_sub(1)..]),
             }
         }
         Position::from_slice(&state.position)

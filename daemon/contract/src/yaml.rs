@@ -53,6 +53,10 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> ParseError {
         |start| [": ", "- ", "[", ", "].iter().any(|before| source.contains(&format!("{before}{start}")));
     let hint = if source.contains('\u{a0}') {
         "; this line has a no-break space, so retype it as a plain one"
+    } else if source.contains(['\u{200b}', '\u{2060}', '\u{feff}']) {
+        "; this line has an invisible character, so retype it"
+    } else if source.contains(['“', '”', '‘', '’']) {
+        "; this line has curly quotes, so retype them as straight ones"
     } else if ['*', '!', '{'].into_iter().any(has_bare)
         && (source.contains("glob:") || !source.contains(": {"))
     {

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use realm_contract::yaml::{self, Version, present};
-use realm_contract::{Glob, ParseError, Rule, RuleEntries};
+use realm_contract::{Glob, ParseError, Rule, RuleEntries, WrittenGlob};
 use realm_sandbox::Variables;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::values::{HostPath, Milliseconds, Name, RelativePath};
-use super::{Grant, Policy, PolicyFile, Profile};
+use super::{Grant, Policy, PolicyFile, Profile, futile};
 use crate::egress::{Credential, HostPattern, Proxy};
 use crate::service::Limits;
 
@@ -60,7 +60,8 @@ keys! {
     /// File rules that no contract can loosen.
     rules: RuleEntries,
     /// Files that the built-in credential rule leaves alone.
-    credential_allow: Vec<Glob>,
+    #[schemars(with = "Option<Vec<Glob>>")]
+    credential_allow: Vec<WrittenGlob>,
     /// A denied read of the first file gets the second. Both are relative to the workspace.
     stand_ins: BTreeMap<RelativePath, RelativePath>,
     /// Folders, files and sockets of the host that sessions see.
@@ -114,12 +115,29 @@ pub(super) fn parse(bytes: &[u8], home: &Path) -> Result<PolicyFile, ParseError>
     let common = Keys::check(common)?;
     let workspaces =
         workspaces.into_iter().map(|(path, section)| Ok((path.expand(home), Keys::check(section)?)));
-    Ok(PolicyFile { home: home.into(), common, workspaces: workspaces.collect::<Result<_, _>>()? })
+    let workspaces: Vec<(_, Keys)> = workspaces.collect::<Result<_, _>>()?;
+    // A rule for every workspace has a use if it has one in any of them.
+    common.check_allows(workspaces.iter().map(|(_, keys)| keys), home)?;
+    workspaces.iter().try_for_each(|(_, keys)| keys.check_allows([&common], home))?;
+    Ok(PolicyFile { home: home.into(), common, workspaces })
 }
 
 impl Keys {
     fn check(mut section: Section) -> Result<Self, ParseError> {
         Ok(Self { rules: section.rules.take().unwrap_or_default().validate()?, section })
+    }
+
+    /// `others` are the sections that can be in force along with this one.
+    fn check_allows<'a>(
+        &'a self,
+        others: impl IntoIterator<Item = &'a Self>,
+        home: &Path,
+    ) -> Result<(), ParseError> {
+        futile::check_allows(&self.rules, || {
+            let mut policy = Policy::default();
+            others.into_iter().chain([self]).for_each(|keys| keys.apply(&mut policy, home));
+            policy
+        })
     }
 
     /// Lists and maps add to what the policy has. Anything else replaces it.
@@ -134,8 +152,10 @@ impl Keys {
         }
         policy.workspace_roots.extend(keys.workspace_roots.iter().flatten().map(|root| root.expand(home)));
         policy.rules.extend(rules);
-        policy.credential_allow.extend(keys.credential_allow.into_iter().flatten());
-        policy.stand_ins.extend(keys.stand_ins.into_iter().flatten());
+        policy.credential_allow.extend(keys.credential_allow.into_iter().flatten().map(|written| written.0));
+        for (denied, served) in keys.stand_ins.into_iter().flatten() {
+            policy.stand_ins.extend(denied.spellings().map(|name| (name, served.clone())));
+        }
         policy.mounts.extend(keys.mounts.iter().flatten().map(|mount| Grant {
             path: mount.path.expand(home).into(),
             writable: mount.access == MountAccess::Write,

@@ -1,6 +1,7 @@
 //! The user's policy: what no cloned repository can loosen, and what a session gets beyond its workspace.
 
 mod document;
+mod futile;
 mod profile;
 #[cfg(test)]
 mod tests;
@@ -10,7 +11,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use realm_contract::{Glob, Rule};
+use realm_contract::{Glob, Rule, spellings};
 use realm_proto::{Dirs, Error};
 use realm_sandbox::Variables;
 
@@ -97,9 +98,16 @@ impl PolicyFile {
     /// `workspace` is a real path.
     pub fn for_workspace(&self, workspace: &Path) -> Policy {
         let mut policy = self.common();
-        for (_, keys) in self.workspaces.iter().filter(|(path, _)| survey::real(path) == workspace) {
+        for (_, keys) in self.workspaces.iter().filter(|(path, _)| names(path, workspace)) {
             keys.apply(&mut policy, &self.home);
         }
         policy
     }
+}
+
+/// If nothing has the path as it is written, its accents may be composed in the other way.
+fn names(path: &Path, workspace: &Path) -> bool {
+    let others = path.to_str().filter(|text| !text.is_ascii() && !path.exists()).map(spellings);
+    survey::real(path) == workspace
+        || others.iter().flatten().any(|other| survey::real(other.as_ref()) == workspace)
 }

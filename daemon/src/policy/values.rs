@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use realm_contract::{check_written_path, spellings};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,7 +25,8 @@ impl TryFrom<String> for HostPath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
-        if text.contains(['*', '\0', '\n']) {
+        check_written_path(&text)?;
+        if text.contains(['*', '\0', '\n']) || has_choices(&text) {
             Err(format!("{text:?} is not one path, and patterns do not work here; list each path"))
         } else if text.starts_with('/') || Path::new(&text).starts_with("~") {
             Ok(Self(text))
@@ -34,10 +36,22 @@ impl TryFrom<String> for HostPath {
     }
 }
 
+/// Whether it holds `{a,b}`.
+fn has_choices(text: &str) -> bool {
+    text.split('{').skip(1).filter_map(|rest| rest.split_once('}')).any(|(inside, _)| inside.contains(','))
+}
+
 /// A relative path without `..`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct RelativePath(PathBuf);
+
+impl RelativePath {
+    /// Itself, and the same name with its accents composed in the other way.
+    pub(super) fn spellings(&self) -> impl Iterator<Item = Self> + use<> {
+        spellings(&self.0.to_string_lossy()).into_iter().map(|text| Self(text.into()))
+    }
+}
 
 impl Deref for RelativePath {
     type Target = Path;
@@ -51,13 +65,15 @@ impl TryFrom<String> for RelativePath {
     type Error = String;
 
     fn try_from(text: String) -> Result<Self, String> {
+        check_written_path(&text)?;
         let path: PathBuf = Path::new(&text).components().filter(|&part| part != Component::CurDir).collect();
         let plain = path.components().all(|part| matches!(part, Component::Normal(_)));
-        if plain && path.file_name().is_some() && !path.starts_with("~") && !text.contains(['*', '\0']) {
+        let is_pattern = text.contains(['*', '\0', '\\']) || has_choices(&text);
+        if plain && path.file_name().is_some() && !path.starts_with("~") && !is_pattern {
             Ok(Self(path))
         } else {
             Err(format!(
-                "{text:?} is not a plain relative path; name one file, without `*`, `..` or a leading `/` or `~`"
+                "{text:?} is not a plain relative path; name one file, without `*`, `{{a,b}}`, `\\`, `..` or a leading `/` or `~`"
             ))
         }
     }
