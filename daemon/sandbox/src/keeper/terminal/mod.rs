@@ -22,6 +22,7 @@ use self::model::Model;
 const MAX_UNREAD_INPUT: usize = 64 << 10;
 /// Output is taken in small reads, with a look at the clock after each, because one byte can make the
 /// model scroll a whole screen. What is left waits in the pty, while the keeper does its other work.
+/// They cannot be much smaller: the 32 turns after a command's end must empty a pty of 20 KiB.
 const READ_BYTES: usize = 1 << 10;
 const READS_PER_TURN: usize = 16;
 const TURN: Duration = Duration::from_millis(5);

@@ -37,7 +37,7 @@ const NEEDED: &[&str] = &[
     "^]4;1;?;2;rgb:aa/bb/cc$BEL", "^]11;?$ST", "^]12;#ff0000$BEL^]112$BEL", "^]21;cursor=?$ST", "^]22;pointer$ST",
     "^]8;id=1;https://example.com/a;b?c$ST", "^]8;;$BEL",
     "^]9;Done$BEL", "^]9;3 tests failed$BEL", "^]9;4;1;50$ST", "^]777;notify;a;b$BEL", "^]99;i=1:d=0:p=title;Hi$ST",
-    "^]133;A;click_events=1$BEL^]133;D;0$BEL", "^]633;C$BEL",
+    "^]133;A;click_events=1$BEL^]133;D;0$BEL", "^]633;C$BEL", "^]7501;?$BEL^]7501;state=done:msg=aGk=$ST",
     "^]52;c;aGk=$BEL", "^]52;;$ST", "^]5522;type=write$ST^]5522;type=wdata:mime=YQ==;aGk=$ST",
     "^Ptmux;^^]52;c;aGk=$BEL$ST", "^P^]52;c;aGk=$BEL$ST",
     "^P0;1;0q\"1;1;2;2#0;2;0;0;0~~-$ST", "^_Ga=T,f=100,t=d,z=-1,m=1;AAAA$ST",

@@ -36,6 +36,8 @@ pub fn decide(body: &str, end: &str) -> Decision {
         "9" => notification_or_progress(rest),
         "99" => kitty_notification(rest),
         "777" => Decision::pass_if(rest.starts_with("notify;")),
+        // Whether an agent is working, waiting or done, and the question whether the terminal shows that.
+        "7501" => Decision::pass_if(is_word(rest, "?:=+/_.,-")),
         "133" | "633" => prompt_mark(number, rest),
         "5522" => kitty_clipboard(rest),
         "5113" => kitty_file_transfer(rest),
