@@ -57,6 +57,8 @@ fn explain(error: &serde_saphyr::Error, text: &str) -> ParseError {
         "; this line has an invisible character, so retype it"
     } else if source.contains(['“', '”', '‘', '’']) {
         "; this line has curly quotes, so retype them as straight ones"
+    } else if source.starts_with("```") {
+        "; this is a fence from Markdown, so remove it and the one at the end"
     } else if ['*', '!', '{'].into_iter().any(has_bare)
         && (source.contains("glob:") || !source.contains(": {"))
     {

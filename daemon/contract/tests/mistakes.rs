@@ -56,6 +56,18 @@ fn a_mistake_is_named() {
 }
 
 #[test]
+fn a_yaml_error_names_what_pasting_left_behind() {
+    for (text, cause) in [
+        ("```yaml\nversion: 1\n```", "Markdown"),
+        ("version: 1\nrules: [{glob: a, read: “deny”}]", "curly quotes"),
+        ("\u{200b}version: 1", "invisible"),
+    ] {
+        let error = Contract::parse(text.as_bytes()).unwrap_err();
+        assert!(error.cause.contains(cause), "{error}");
+    }
+}
+
+#[test]
 fn real_names_are_written_as_they_are() {
     #[rustfmt::skip]
     let names = [
