@@ -60,7 +60,7 @@ impl Inspector {
     /// What the commits that `tips` reach, and trusted history does not, hold that none of their
     /// parents does. A tip is the id of a commit, a tag or a tree, and may be abbreviated.
     ///
-    /// To save time, a few trusted commits may be looked at as well. Their gains are in history.
+    /// A trusted commit is looked at too where ruling it out would be slow. Its gains are in history.
     pub fn gains_of_commits(&self, repo: &Repository, tips: &[String], sift: Sift<'_>) -> Result<Gains> {
         let request = Request::GainsOfCommits { repository: Cow::Borrowed(repo), tips: tips.into() };
         let (files, summary) = self.ask_for_list(&request, &[], sift)?;

@@ -1,77 +1,23 @@
-//! Turns a stream of changed blobs into gains: it asks which paths matter, and looks those up.
-
-use std::collections::{HashMap, HashSet};
+//! Turns a stream of changed blobs into gains: those whose paths matter, looked up in history.
 
 use realm_proto::bytes::Raw;
 
+use super::sieve::Sieve;
 use crate::history::{Search, Wanted};
 use crate::index::Index;
 use crate::objects::Store;
-use crate::objects::tree::{Blob, Walk};
-use crate::types::{Gain, Gains, Repository, Result, Tracked};
+use crate::objects::tree::Blob;
+use crate::types::{Gain, Gains, Repository, Result};
 
 const MAX_UNKNOWN_GAINS: usize = 200;
 const MAX_CONTENT_BYTES: u64 = 1 << 20;
 const MAX_TOTAL_CONTENT_BYTES: u64 = 32 << 20;
-const PATHS_PER_SIFT: usize = 1024;
 /// One walk through history serves this many gains.
 const GAINS_PER_SEARCH: usize = 4096;
 
-/// Asks the caller about some paths, and gives the positions of those that matter.
-pub type Sift<'a> = &'a mut dyn FnMut(Vec<Tracked>) -> Result<Vec<usize>>;
-
-/// Keeps the blobs whose paths matter. The caller hears of each path once.
-pub struct Sieve<'a> {
-    sift: Sift<'a>,
-    waiting: Vec<Blob>,
-    matters: HashMap<Tracked, bool>,
-    ever_kept: HashSet<Blob>,
-    pub kept: Vec<Blob>,
-}
-
-impl<'a> Sieve<'a> {
-    pub fn new(sift: Sift<'a>) -> Self {
-        Self {
-            sift,
-            waiting: Vec::new(),
-            matters: HashMap::new(),
-            ever_kept: HashSet::new(),
-            kept: Vec::new(),
-        }
-    }
-
-    pub fn add(&mut self, blob: Blob) -> Result<()> {
-        self.waiting.push(blob);
-        if self.waiting.len() < PATHS_PER_SIFT { Ok(()) } else { self.flush() }
-    }
-
-    pub fn flush(&mut self) -> Result<()> {
-        let tracked = |blob: &Blob| Tracked { path: Raw::from_bytes(&*blob.path), is_link: blob.is_link };
-        let paths: Vec<_> = self.waiting.iter().map(tracked).collect();
-        let mut unheard = Vec::new();
-        for path in &paths {
-            if !self.matters.contains_key(path) {
-                self.matters.insert(path.clone(), false);
-                unheard.push(path.clone());
-            }
-        }
-        if !unheard.is_empty() {
-            for place in (self.sift)(unheard.clone())? {
-                self.matters.insert(unheard[place].clone(), true);
-            }
-        }
-        for (blob, path) in self.waiting.drain(..).zip(paths) {
-            if self.matters[&path] && self.ever_kept.insert(blob.clone()) {
-                self.kept.push(blob);
-            }
-        }
-        Ok(())
-    }
-}
-
 pub struct Collector<'a> {
     repository: &'a Repository,
-    /// `None` until it is needed. An ordinary commit gains nothing that matters, and never reads it.
+    /// If this is `None`, it is read once there is a gain.
     present: Option<&'a Index>,
     sieve: Sieve<'a>,
     gains: Gains,
@@ -80,9 +26,8 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(repository: &'a Repository, present: Option<&'a Index>, sift: Sift<'a>) -> Self {
-        let (sieve, gains) = (Sieve::new(sift), Gains::default());
-        Self { repository, present, sieve, gains, unknown_count: 0, content_bytes: 0 }
+    pub fn new(repository: &'a Repository, present: Option<&'a Index>, sieve: Sieve<'a>) -> Self {
+        Self { repository, present, sieve, gains: Gains::default(), unknown_count: 0, content_bytes: 0 }
     }
 
     /// Once this is true, more blobs would change nothing.
@@ -96,15 +41,6 @@ impl<'a> Collector<'a> {
         }
         self.sieve.add(blob)?;
         if self.sieve.kept.len() < GAINS_PER_SEARCH { Ok(()) } else { self.describe_kept(store) }
-    }
-
-    pub fn add_all(&mut self, mut walk: Walk, store: &mut Store) -> Result<()> {
-        while !self.is_full()
-            && let Some(blob) = walk.next(store)?
-        {
-            self.add(blob, store)?;
-        }
-        Ok(())
     }
 
     pub fn finish(mut self, store: &mut Store) -> Result<Gains> {

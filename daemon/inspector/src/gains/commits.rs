@@ -9,7 +9,8 @@ use std::collections::{BTreeSet, BinaryHeap, HashMap};
 use gix_hash::ObjectId;
 use gix_object::Kind;
 
-use super::collector::{Collector, Sift};
+use super::collector::Collector;
+use super::sieve::{Sieve, Sift};
 use crate::budget::Spent;
 use crate::history::Ancestry;
 use crate::objects::commit::{Commit, target_of_tag};
@@ -18,26 +19,50 @@ use crate::objects::{Store, short};
 use crate::refs;
 use crate::types::{Gains, Repository, Result, Unreadable, unreadable};
 
-/// How many commits are read in the hope that `HEAD` alone accounts for the rest.
+/// How long the search goes on in the hope that `HEAD` alone will do. A commit takes two or three steps.
 const STEPS_NEAR_HEAD: usize = 64;
 
 pub fn gains_of_commits(repository: &Repository, tips: &[String], sift: Sift) -> Result<Gains> {
     let store = &mut Store::new(repository);
     let tips = Tips::peel(tips, store)?;
 
-    // To read every ref would cost more than all the rest of an ordinary commit. But whatever this
-    // attempt stumbles on may lie in the trusted history of another branch, so only success counts.
+    let mut sieve = Sieve::new(sift);
+
+    // To read every ref would cost more than all the rest of an ordinary commit, so `HEAD` is tried
+    // alone. Whatever that turns up may be in another branch's trusted history, and needs the full search.
     let mut trusted = Ancestry::new(repository);
     trusted.trust(refs::trusted_head(repository));
-    if let Ok(Some(new)) = NewCommits::find(&tips, &mut trusted, STEPS_NEAR_HEAD, store)
-        && new.missing_parents.is_empty()
-        && let Ok(gains) = new.gains(&tips, repository, store, sift)
-    {
-        return Ok(gains);
+    if gains_nothing(&tips, &mut trusted, &mut sieve, store) == Ok(true) {
+        return Ok(Gains::default());
     }
+    sieve.forget_blobs();
+
     trusted.trust(refs::trusted_tips(repository, &mut store.budget)?);
     let new = NewCommits::find(&tips, &mut trusted, usize::MAX, store)?;
-    new.ok_or(Spent)?.gains(&tips, repository, store, sift)
+    let mut changes = new.changes(&tips, store)?;
+    let mut collector = Collector::new(repository, None, sieve);
+    while !collector.is_full()
+        && let Some(blob) = changes.next(store)?
+    {
+        collector.add(blob, store)?;
+    }
+    let missing_parents = new.missing_parents.iter().map(ObjectId::to_string).collect();
+    Ok(Gains { missing_parents, ..collector.finish(store)? })
+}
+
+fn gains_nothing(tips: &Tips, trusted: &mut Ancestry, sieve: &mut Sieve, store: &mut Store) -> Result<bool> {
+    let new = NewCommits::find(tips, trusted, STEPS_NEAR_HEAD, store)?;
+    if !new.missing_parents.is_empty() {
+        return Ok(false);
+    }
+    let mut changes = new.changes(tips, store)?;
+    while sieve.kept.is_empty()
+        && let Some(blob) = changes.next(store)?
+    {
+        sieve.add(blob)?;
+    }
+    sieve.flush()?;
+    Ok(sieve.kept.is_empty())
 }
 
 #[derive(Default)]
@@ -80,18 +105,11 @@ struct NewCommits {
 }
 
 impl NewCommits {
-    /// `None` if it takes more than `max_steps`.
-    fn find(
-        tips: &Tips,
-        trusted: &mut Ancestry,
-        max_steps: usize,
-        store: &mut Store,
-    ) -> Result<Option<Self>> {
-        let (mut new, mut steps) = (Self::default(), 0);
+    fn find(tips: &Tips, trusted: &mut Ancestry, max_steps: usize, store: &mut Store) -> Result<Self> {
+        let mut new = Self::default();
         let mut unread = Vec::from_iter(tips.commits.iter().copied());
         let mut newest_first = BinaryHeap::new();
-        while steps <= max_steps {
-            steps += 1;
+        for _ in 0..max_steps {
             if let Some(id) = unread.pop() {
                 if !trusted.has_reached(&id) && !new.read.contains_key(&id) {
                     let commit = Commit::find(store, &id)?;
@@ -100,8 +118,9 @@ impl NewCommits {
                 }
                 continue;
             }
-            let Some(&(time, id)) = newest_first.peek() else { return new.settle(tips, trusted).map(Some) };
+            let Some(&(time, id)) = newest_first.peek() else { return new.settle(tips, trusted) };
             let parents = &new.commit(&id).parents;
+            // Such a commit is checked at once. To rule it out could take a walk from every ref.
             let rests_on_trusted = || !parents.is_empty() && parents.iter().all(|id| trusted.has_reached(id));
             if trusted.has_reached(&id) {
                 newest_first.pop();
@@ -111,7 +130,7 @@ impl NewCommits {
                 newest_first.pop();
             }
         }
-        Ok(None)
+        Err(Spent.into())
     }
 
     fn settle(mut self, tips: &Tips, trusted: &Ancestry) -> Result<Self> {
@@ -129,24 +148,19 @@ impl NewCommits {
         self.read[id].as_ref().expect("only a commit that was read is queued")
     }
 
-    fn gains(&self, tips: &Tips, repository: &Repository, store: &mut Store, sift: Sift) -> Result<Gains> {
-        let mut collector = Collector::new(repository, None, sift);
-        for &tree in &tips.trees {
-            collector.add_all(Walk::whole(b"", tree), store)?;
-        }
-        for id in &self.ids {
-            if collector.is_full() {
-                break;
-            }
+    fn changes(&self, tips: &Tips, store: &mut Store) -> Result<Walk> {
+        let top = |tree, parents| Folder { path: Vec::new(), tree, parents };
+        let mut tops: Vec<_> = tips.trees.iter().map(|&tree| top(tree, Vec::new())).collect();
+        // The walk starts at the end of the list. Packs are quickest to read from the newest commit back.
+        for id in self.ids.iter().rev() {
             let commit = self.commit(id);
             if commit.is_ambiguous {
                 return Err(unreadable(format!("commit {} has a header out of place", short(id))));
             }
-            let parents = commit.parents.iter().filter_map(|parent| self.tree_of(parent, store)).collect();
-            collector.add_all(Walk::new(Folder { path: Vec::new(), tree: commit.tree, parents }), store)?;
+            let parents = commit.parents.iter().filter_map(|parent| self.tree_of(parent, store));
+            tops.push(top(commit.tree, parents.collect()));
         }
-        let missing_parents = self.missing_parents.iter().map(ObjectId::to_string).collect();
-        Ok(Gains { missing_parents, ..collector.finish(store)? })
+        Ok(Walk::new(tops))
     }
 
     /// A parent that was missing stays so, even if it has appeared since: its own files were not judged.

@@ -4,7 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use gix_hash::ObjectId;
 
-use super::collector::{Collector, Sieve, Sift};
+use super::collector::Collector;
+use super::sieve::{Sieve, Sift};
 use crate::file::RegularFile;
 use crate::index::{Entry, Flags, Index, check_entry};
 use crate::objects::Store;
@@ -15,7 +16,7 @@ pub fn gains_of_index(repository: &Repository, file: &RegularFile, sift: Sift) -
     let store = &mut Store::new(repository);
     let new = &Index::read(file, &repository.git_dir, store.hash)?;
     let present = &Index::of_git_dir(&repository.git_dir, store.hash).unwrap_or_default();
-    let collector = Collector::new(repository, Some(present), sift);
+    let collector = Collector::new(repository, Some(present), Sieve::new(sift));
     let mut comparison = Comparison { new, present, store, collector, unfolded: HashMap::new() };
     comparison.add_entries()?;
     comparison.add_resolve_undo()?;
@@ -83,7 +84,7 @@ impl Comparison<'_> {
         if entry.kind == EntryKind::Tree {
             let before = self.present.entries_at(path).filter(|old| old.kind == EntryKind::Tree);
             let parents = before.map(|old| old.id).collect();
-            let mut walk = Walk::new(Folder { path: path.into(), tree: entry.id, parents });
+            let mut walk = Walk::new(vec![Folder { path: path.into(), tree: entry.id, parents }]);
             while !self.collector.is_full()
                 && let Some(blob) = walk.next(self.store)?
             {

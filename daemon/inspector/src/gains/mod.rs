@@ -3,6 +3,7 @@
 mod collector;
 mod commits;
 mod index;
+mod sieve;
 
 pub use commits::gains_of_commits;
 pub use index::{gains_of_index, sifted_entries};

@@ -216,9 +216,10 @@ impl Store {
                 check_size(object.data.len() as u64)?;
                 break object;
             }
+            // A chain that is longer than the pack goes round in a circle.
+            file::damaged_unless(deltas.len() < index.count() as usize)?;
             let entry = pack.entry(offset)?;
             let mut inflate = || {
-                // This also ends a circle of deltas.
                 self.budget.spend(entry.size)?;
                 pack.stream(&entry, &mut self.inflater).read_rest(entry.size, MAX_OBJECT_BYTES)
             };

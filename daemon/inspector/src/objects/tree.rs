@@ -105,20 +105,20 @@ pub struct Folder {
     pub parents: Vec<ObjectId>,
 }
 
-/// Yields the blobs in and below a folder that none of its parents has at the same path.
+/// Yields the blobs in and below some folders that none of a folder's parents has at the same path.
 pub struct Walk {
     folders: Vec<Folder>,
     blobs: Vec<Blob>,
 }
 
 impl Walk {
-    pub fn new(top: Folder) -> Self {
-        Self { folders: vec![top], blobs: Vec::new() }
+    pub fn new(folders: Vec<Folder>) -> Self {
+        Self { folders, blobs: Vec::new() }
     }
 
     /// Yields every blob of `tree`.
     pub fn whole(path: &[u8], tree: ObjectId) -> Self {
-        Self::new(Folder { path: path.into(), tree, parents: Vec::new() })
+        Self::new(vec![Folder { path: path.into(), tree, parents: Vec::new() }])
     }
 
     pub fn next(&mut self, store: &mut Store) -> Result<Option<Blob>> {
