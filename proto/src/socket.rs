@@ -48,8 +48,10 @@ pub fn send(
         return Err(io::Error::other("too many descriptors for one message"));
     }
     let flags = flags | SendFlags::NOSIGNAL;
-    Ok(rustix::io::retry_on_intr(|| {
-        rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags)
+    Ok(rustix::io::retry_on_intr(|| match descriptors {
+        // Inside a sandbox, a `sendmsg` may have to wait for the gate.
+        [] => rustix::net::send(socket, bytes, flags),
+        _ => rustix::net::sendmsg(socket, &[IoSlice::new(bytes)], &mut control, flags),
     })?)
 }
 

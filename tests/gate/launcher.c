@@ -5,6 +5,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mount.h>
@@ -29,6 +30,21 @@ static long refuse(unsigned number, unsigned error) {
     return filter(number, SECCOMP_RET_ERRNO | error, 0);
 }
 
+/* Realm asks whether Landlock knows a right with a ruleset of that one field. An older kernel says no. */
+static long forget_socket_right(void) {
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, SYS_landlock_create_ruleset, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ, sizeof(__u64), 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EINVAL),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {6, code};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program);
+}
+
 static int map(const char *file, unsigned id) {
     int fd = open(file, O_WRONLY | O_CLOEXEC);
     return dprintf(fd, "%u %u 1", id, id);
@@ -48,6 +64,7 @@ int main(int argc, char **argv) {
     long result = !strcmp(what, "namespaces") ? refuse(SYS_unshare, EPERM)
         : !strcmp(what, "mount")              ? refuse(SYS_mount, EPERM)
         : !strcmp(what, "landlock")           ? refuse(SYS_landlock_create_ruleset, EOPNOTSUPP)
+        : !strcmp(what, "socket-right")       ? forget_socket_right()
         : !strcmp(what, "seccomp")            ? refuse(SYS_seccomp, EINVAL)
         : !strcmp(what, "listener") ? filter(SYS_acct, SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER)
         : !strcmp(what, "proc")     ? cover_proc()

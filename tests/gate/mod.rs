@@ -5,12 +5,14 @@ mod ask;
 mod covers;
 mod exactness;
 mod git;
+mod holders;
 mod holds;
 mod isolation;
 pub mod kernel;
 mod programs;
 mod races;
 mod signals;
+mod sockets;
 mod suites;
 mod traps;
 

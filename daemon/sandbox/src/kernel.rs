@@ -43,15 +43,15 @@ pub fn probe_main() -> ExitCode {
                 .map_err(no_namespaces)?;
             Ok(())
         }),
-        Feature::Landlock => init::floor::apply(&[]),
-        Feature::SeccompListener => install_filter().map(drop),
+        Feature::Landlock => init::floor::apply(&[], None),
+        Feature::SeccompListener => install_filter(true).map(drop),
     };
     print(result).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-pub(crate) fn install_filter() -> Result<sys::seccomp::Listener, Error> {
+pub(crate) fn install_filter(floor_guards_sockets: bool) -> Result<sys::seccomp::Listener, Error> {
     rustix::thread::set_no_new_privs(true).map_err(no_listener)?;
-    sys::seccomp::install(&crate::gate::filter::program()).map_err(no_listener)
+    sys::seccomp::install(&crate::gate::filter::program(floor_guards_sockets)).map_err(no_listener)
 }
 
 fn unavailable(cause: String, fix: &str) -> Error {

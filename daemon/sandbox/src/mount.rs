@@ -6,6 +6,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
+use realm_proto::bytes::Raw;
 use realm_proto::{Code, Error};
 use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, mkdirat, openat, openat2};
 use rustix::io::Errno;
@@ -53,6 +54,8 @@ pub fn proc(target: &Path) -> Result<(), Error> {
 /// The sandbox's root while it is put together.
 pub struct Stage {
     pub path: PathBuf,
+    /// The host's sockets that are mounted by themselves.
+    pub sockets: Vec<Raw>,
     root: OwnedFd,
     places: Vec<Place>,
     /// Made read-only once their mount points exist.
@@ -70,6 +73,7 @@ impl Stage {
         let mount = prepare().map_err(|errno| failed("make its root", errno))?.mount;
         Ok(Self {
             path,
+            sockets: Vec::new(),
             root,
             places: vec![Place { mount, path: "/".into(), area: Area::ReadOnly, generated: None }],
             masks: Vec::new(),
@@ -113,6 +117,7 @@ impl Stage {
             Err(Errno::ROFS) if is_generated => {}
             mount_point => attach(&mount, &mount_point?)?,
         }
+        self.sockets.extend((stat.kind == FileType::Socket).then(|| target.into()));
         let generated = is_generated.then_some(mount);
         self.places.push(Place { mount: stat.mount, path: target.clone(), area, generated });
         Ok(())

@@ -6,6 +6,7 @@ use realm_proto::api::Mounted;
 use realm_proto::bytes::Raw;
 use realm_proto::{Code, Dirs, Error};
 use realm_sandbox::{GeneratedFile, Link, Mount, Variables};
+use rustix::fs::FileType;
 
 use super::bounds::{Bounds, in_system_tree};
 use super::shown;
@@ -57,7 +58,8 @@ impl Contents {
 
     /// Mounts what the trail leads to read-only, unless it must stay out. Says if it is now inside.
     pub fn offer(&mut self, bounds: &Bounds, trail: &Trail, purpose: &str) -> bool {
-        let allowed = bounds.may_offer(trail);
+        // A socket that is mounted by itself can be reached unasked, which only the policy may allow.
+        let allowed = bounds.may_offer(trail) && !trail.is(FileType::Socket);
         if allowed && !shows(bounds, &self.mounts, &trail.real) {
             self.mount(&trail.real, false, purpose);
         }
@@ -84,7 +86,7 @@ impl Contents {
                 return Err(Error::new(Code::PolicyDenied, cause, fix));
             }
             self.keep_links(&trail);
-            if !trail.real.starts_with(&*bounds.workspace) {
+            if !trail.real.starts_with(&*bounds.workspace) || trail.is(FileType::Socket) {
                 self.mount(&trail.real, grant.writable, "policy");
             } else if !grant.writable {
                 self.notices.push(format!(

@@ -41,7 +41,7 @@ impl Sandbox {
                 return self.channel.answer(question, Answer::Refuse { verdict: Verdict::Deny, reason, fix });
             }
             Some(Ruling::Ask { fix }) => Some(fix),
-            None => None,
+            None => self.socket_fix(&about),
         };
         let sandbox = self.clone();
         let task = tasks.spawn(async move {
@@ -60,7 +60,14 @@ impl Sandbox {
     }
 
     fn network_ruling(&self, about: &Question) -> Option<Ruling> {
-        (about.subject.access == Access::Connect).then(|| self.egress.decide(about))
+        about.subject.host.is_some().then(|| self.egress.decide(about))
+    }
+
+    /// How to allow a host's Unix socket for good, if the question is about one.
+    fn socket_fix(&self, Question { subject, .. }: &Question) -> Option<String> {
+        let path = subject.path.as_ref().filter(|_| subject.access == Access::Connect)?;
+        let path = serde_json::json!(self.asker.session.workspace.join(path).to_string_lossy());
+        Some(format!("add `mounts: [{{ path: {path} }}]` to the policy"))
     }
 
     pub async fn ask(&self, question: &Question) -> Result<(), Refusal> {

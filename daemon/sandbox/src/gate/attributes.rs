@@ -63,7 +63,13 @@ impl Call<'_> {
         let (stat, is_as_tracked) = (&object.stat, || self.is_as_tracked(location, object.fd.as_fd()));
         let objection = self.objection(location, stat.contract_kind(), Access::Write, is_as_tracked);
         if matches!(change, Change::Length(_)) {
-            return self.enforce(objection, "truncate", Some(stat));
+            self.enforce(objection, "truncate", Some(stat))?;
+            return self.spare_if_held(
+                location,
+                stat,
+                || rustix::io::fcntl_dupfd_cloexec(&object.fd, 0),
+                "truncate",
+            );
         }
         let objection = objection.filter(|objection| {
             // Whatever let it be opened for writing covers this too. `git init` tries modes on its config.

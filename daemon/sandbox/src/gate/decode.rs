@@ -14,7 +14,7 @@ const SYS_FCHMODAT2: c_long = 452;
 const MAX_XATTR_BYTES: usize = 64 << 10;
 /// With these, ntfs-3g gives a file a second name or makes it a link.
 const NAMING_XATTRS: [&[u8]; 2] = [b"system.ntfs_dos_name", b"system.ntfs_reparse_data"];
-const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
+pub const MAX_ADDRESS_BYTES: usize = size_of::<libc::sockaddr_storage>();
 
 /// A path, and the caller's descriptor that it is relative to.
 pub struct At {
@@ -62,6 +62,13 @@ pub enum Operation {
         socket: i32,
         address: Vec<u8>,
     },
+    Send {
+        socket: i32,
+        messages: Messages,
+        flags: i32,
+    },
+    /// A `clone` whose new process shares the caller's table of descriptors.
+    ShareDescriptors,
     HandleSignal {
         interrupts_calls: bool,
     },
@@ -74,6 +81,14 @@ pub enum Operation {
         own: bool,
         sets: bool,
     },
+}
+
+/// What `sendto`, `sendmsg` and `sendmmsg` are given. It can be large, so it stays in the caller's
+/// memory until it is sent, which takes no lock.
+pub enum Messages {
+    To { address: Vec<u8>, buffer: (u64, usize) },
+    One { header: u64 },
+    Many { headers: u64, count: usize },
 }
 
 pub enum Node {
@@ -130,8 +145,8 @@ const EVERYWHERE: &[(c_long, Decoder)] = &[
     (libc::SYS_removexattr, |a| by_path(a.path(0)?, NONE, Change::RemoveXattr(a.xattr_name()?))),
     (libc::SYS_lremovexattr, |a| by_path(a.path(0)?, NOFOLLOW, Change::RemoveXattr(a.xattr_name()?))),
     (libc::SYS_fremovexattr, |a| a.by_descriptor(Change::RemoveXattr(a.xattr_name()?))),
-    (libc::SYS_bind, |a| Ok(Operation::Bind { socket: a.word(0) as i32, address: a.address()? })),
-    (libc::SYS_connect, |a| Ok(Operation::Connect { socket: a.word(0) as i32, address: a.address()? })),
+    (libc::SYS_bind, |a| Ok(Operation::Bind { socket: a.word(0) as i32, address: a.address(1)? })),
+    (libc::SYS_connect, |a| Ok(Operation::Connect { socket: a.word(0) as i32, address: a.address(1)? })),
     (SYS_SETRLIMIT, |_| Ok(Operation::Tag { own: true, sets: true })),
     (libc::SYS_prlimit64, |a| Ok(Operation::Tag { own: a.word(0) == 0, sets: a.values[2] != 0 })),
 ];
@@ -140,6 +155,16 @@ const EVERYWHERE: &[(c_long, Decoder)] = &[
 const FOR_RESTARTS: &[(c_long, Decoder)] = &[
     (libc::SYS_rt_sigaction, |a| Ok(Operation::HandleSignal { interrupts_calls: a.handler_interrupts_calls() })),
     (libc::SYS_ptrace, |a| Ok(Operation::Debug { thread: (a.word(0) != libc::PTRACE_TRACEME).then(|| a.word(1).into()) })),
+];
+
+/// Trapped only where the floor cannot guard sockets. They are not among [`trapped`], since a
+/// signal must still interrupt a send that waits.
+#[rustfmt::skip]
+pub const FOR_SOCKETS: &[(c_long, Decoder)] = &[
+    (libc::SYS_sendto, |a| a.send(Messages::To { address: a.address(4)?, buffer: (a.values[1], a.values[2] as usize) }, 3)),
+    (libc::SYS_sendmsg, |a| a.send(Messages::One { header: a.values[1] }, 2)),
+    (libc::SYS_sendmmsg, |a| a.send(Messages::Many { headers: a.values[1], count: a.word(2) as usize }, 3)),
+    (libc::SYS_clone, |_| Ok(Operation::ShareDescriptors)),
 ];
 
 #[cfg(target_arch = "x86_64")]
@@ -171,7 +196,8 @@ pub fn trapped() -> impl Iterator<Item = &'static (c_long, Decoder)> {
 }
 
 pub fn operation(notification: &Notification, caller: &Caller<'_>) -> Result<Operation> {
-    let (_, decode) = trapped().find(|(number, _)| *number == notification.number).ok_or(Errno::NOSYS)?;
+    let mut rows = trapped().chain(FOR_SOCKETS);
+    let (_, decode) = rows.find(|(number, _)| *number == notification.number).ok_or(Errno::NOSYS)?;
     decode(&Args { values: notification.args, caller })
 }
 
@@ -251,9 +277,13 @@ impl Args<'_> {
             && usize::from_ne_bytes(*flags) & libc::SA_RESTART as usize == 0
     }
 
-    fn address(&self) -> Result<Vec<u8>> {
-        match self.word(2) as usize {
-            length @ ..=MAX_ADDRESS_BYTES => self.caller.bytes(self.values[1], length),
+    fn send(&self, messages: Messages, flags: usize) -> Result<Operation> {
+        Ok(Operation::Send { socket: self.word(0) as i32, messages, flags: self.word(flags) as i32 })
+    }
+
+    fn address(&self, index: usize) -> Result<Vec<u8>> {
+        match self.word(index + 1) as usize {
+            length @ ..=MAX_ADDRESS_BYTES => self.caller.bytes(self.values[index], length),
             _ => Err(Errno::INVAL),
         }
     }

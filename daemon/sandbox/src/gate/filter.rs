@@ -2,7 +2,9 @@
 //!
 //! A call that no row names is allowed by its number alone, which the kernel caches.
 
-use libc::{BPF_JEQ, BPF_JGT, BPF_JSET, c_long, sock_filter};
+use std::mem::offset_of;
+
+use libc::{BPF_JEQ, BPF_JGT, BPF_JSET, c_long, seccomp_data, sock_filter};
 
 use super::decode::{self, SYS_SETRLIMIT};
 use super::restart::UNWATCHED_SIGNALS;
@@ -72,15 +74,23 @@ const TYPING_IOCTLS: [u32; 2] = [libc::TIOCSTI as u32, libc::TIOCLINUX as u32];
 
 type Code = Vec<sock_filter>;
 
-pub fn program() -> Code {
-    let mut code =
-        vec![load(4), jump(BPF_JEQ, ARCHITECTURE, 1, 0), give(libc::SECCOMP_RET_KILL_PROCESS), load(0)];
+pub fn program(floor_guards_sockets: bool) -> Code {
+    let mut code = vec![
+        load(offset_of!(seccomp_data, arch)),
+        jump(BPF_JEQ, ARCHITECTURE, 1, 0),
+        give(libc::SECCOMP_RET_KILL_PROCESS),
+        load(offset_of!(seccomp_data, nr)),
+    ];
     code.extend(when(BPF_JGT, NEWEST_KNOWN, fail(libc::ENOSYS)));
     let mut row = |number: c_long, body: Code| {
         code.push(jump(BPF_JEQ, number as u32, 0, body.len() as u8));
         code.extend(body);
     };
     decode::trapped().for_each(|&(number, _)| row(number, trap(number)));
+    // The first row for a number decides, so this one for `clone` comes before the one below.
+    if !floor_guards_sockets {
+        decode::FOR_SOCKETS.iter().for_each(|&(number, _)| row(number, trap(number)));
+    }
     row(libc::SYS_ioctl, ioctl());
     for number in [libc::SYS_clone, libc::SYS_unshare] {
         row(number, unless_flag(0, libc::CLONE_NEWUSER as u32, libc::EPERM));
@@ -113,6 +123,15 @@ fn trap(number: c_long) -> Code {
             let attaching = [libc::PTRACE_TRACEME, libc::PTRACE_ATTACH, libc::PTRACE_SEIZE];
             one_of(0, attaching, TRAP, ALLOW)
         }
+        libc::SYS_sendto => [allow_if_null(4), vec![give(TRAP)]].concat(),
+        libc::SYS_clone => [
+            &[argument(0)][..],
+            &when(BPF_JSET, libc::CLONE_NEWUSER as u32, fail(libc::EPERM)),
+            &when(BPF_JSET, libc::CLONE_THREAD as u32, ALLOW),
+            &when(BPF_JSET, libc::CLONE_FILES as u32, TRAP),
+            &[give(ALLOW)],
+        ]
+        .concat(),
         _ => vec![give(TRAP)],
     }
 }
@@ -130,9 +149,13 @@ fn open(flags: u32) -> Code {
 
 /// A call that only reads the present action passes a null pointer.
 fn new_signal_action() -> Code {
-    let mut code = vec![argument(1), jump(BPF_JEQ, 0, 0, 3), load(argument(1).k + 4)];
+    [allow_if_null(1), one_of(0, UNWATCHED_SIGNALS.map(i32::cast_unsigned), ALLOW, TRAP)].concat()
+}
+
+fn allow_if_null(index: u32) -> Code {
+    let upper_half = load(argument(index).k as usize + size_of::<u32>());
+    let mut code = vec![argument(index), jump(BPF_JEQ, 0, 0, 3), upper_half];
     code.extend(when(BPF_JEQ, 0, ALLOW));
-    code.extend(one_of(0, UNWATCHED_SIGNALS.map(i32::cast_unsigned), ALLOW, TRAP));
     code
 }
 
@@ -161,11 +184,11 @@ fn when(test: u32, value: u32, action: u32) -> [sock_filter; 2] {
 
 /// The lower half, which is all that the kernel reads of the arguments tested here.
 fn argument(index: u32) -> sock_filter {
-    load(16 + 8 * index)
+    load(offset_of!(seccomp_data, args) + size_of::<u64>() * index as usize)
 }
 
-fn load(offset: u32) -> sock_filter {
-    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
+fn load(offset: usize) -> sock_filter {
+    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset as u32)
 }
 
 fn mask(bits: u32) -> sock_filter {

@@ -13,6 +13,7 @@ mod exec;
 mod fifo;
 pub mod filter;
 mod git;
+mod holders;
 mod judge;
 mod locks;
 mod names;
@@ -26,9 +27,11 @@ mod rename;
 mod resolve;
 mod restart;
 mod rules;
+mod send;
 mod shortcuts;
 mod socket;
 mod standby;
+mod unix;
 mod walk;
 mod worker;
 
@@ -37,6 +40,7 @@ use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use realm_judge::stat;
@@ -91,6 +95,7 @@ pub struct Parts {
     pub listener: Listener,
     pub host: HostFiles,
     pub places: Vec<Place>,
+    pub floor_guards_sockets: bool,
     pub rules: Compiled,
     pub names: Arc<Names>,
     pub uplink: Arc<Uplink>,
@@ -115,13 +120,18 @@ pub struct Gate {
     tracked: crate::git::Tracked,
     /// Held while a connection is made, since its listener takes the destination's own port.
     connecting: Mutex<()>,
+    own_pid_files: holders::OwnPidFiles,
+    own_sockets: unix::OwnSockets,
+    floor_guards_sockets: bool,
+    /// Set for good once two processes of the session have shared a table of descriptors.
+    shares_descriptors: AtomicBool,
     names: Arc<Names>,
     uplink: Arc<Uplink>,
 }
 
 impl Gate {
     pub fn start(spec: &Spec, parts: Parts) -> io::Result<Arc<Self>> {
-        let Parts { listener, host, places, rules, names, uplink } = parts;
+        let Parts { listener, host, places, floor_guards_sockets, rules, names, uplink } = parts;
         crate::sys::interrupt_on(fifo::TICK_SIGNAL);
         let root = rustix::fs::open("/", HANDLE, Mode::empty())?;
         let places = Arc::new(places::Places::new(spec, places, &host.proc)?);
@@ -142,6 +152,10 @@ impl Gate {
             pointers: git::Pointers::default(),
             tracked: Default::default(),
             connecting: Mutex::default(),
+            own_pid_files: Default::default(),
+            own_sockets: Default::default(),
+            floor_guards_sockets,
+            shares_descriptors: false.into(),
             host,
             names,
             uplink,

@@ -69,6 +69,7 @@ impl<'a> Call<'a> {
                     "make a link at",
                 )?;
                 rustix::fs::symlinkat(&text[..], folder, name)
+                    .inspect(|()| self.gate.own_pid_files.note(&location.path, || Stat::at(folder, name)))
             }
         };
         self.wrote(location, made).map(|()| Outcome::Done)
@@ -120,6 +121,9 @@ impl<'a> Call<'a> {
             if !(objection.asks() && self.is_saving(&stat, objection.ruling.rule)) {
                 self.enforce(Some(objection), "remove", Some(&stat))?;
             }
+        }
+        if let Ok(Some(stat)) = entry.stat() {
+            self.spare_if_held(&entry.location, &stat, || entry.hold(), "remove")?;
         }
         self.wrote(&entry.location, rustix::fs::unlinkat(&entry.folder, &entry.name[..], flags))
             .map(|()| Outcome::Done)

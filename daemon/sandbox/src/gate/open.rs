@@ -144,6 +144,7 @@ impl Call<'_> {
         let own_flags = flags | OFlags::EXCL | OFlags::CLOEXEC;
         let file = self.wrote(&entry.location, openat(&entry.folder, &entry.name[..], own_flags, mode))?;
         let stat = Stat::of(&file)?;
+        self.gate.own_pid_files.note(&entry.location.path, || Ok(stat));
         save.into_iter().for_each(|rule| self.begin_save(&stat, rule));
         Ok((file, stat))
     }
@@ -222,6 +223,10 @@ impl Call<'_> {
                     Some(stat),
                 )?;
             }
+        }
+        if writes(flags) {
+            self.spare_if_held(location, stat, || rustix::io::fcntl_dupfd_cloexec(fd, 0), "write")?;
+            self.gate.own_pid_files.note(&location.path, || Ok(*stat));
         }
         self.reopen(&object, flags)
     }

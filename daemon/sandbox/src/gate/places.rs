@@ -29,6 +29,7 @@ pub struct Places {
     /// Sorted by mount.
     mounts: Vec<(u64, Vec<u8>, Area)>,
     pub covers: Covers,
+    pub home: Vec<u8>,
     pub workspace: Vec<u8>,
     pub git_dir: Option<Vec<u8>>,
 }
@@ -56,7 +57,7 @@ impl Places {
         let generated = planned.into_iter().filter_map(|place| Some((bytes(&place.path), place.generated?)));
         let covers = Covers::new(spec.hidden.iter().map(|mask| bytes(mask)), generated.collect());
         let (workspace, git_dir) = (bytes(&spec.workspace), spec.git_dir.as_deref().map(bytes));
-        Ok(Self { mounts, covers, workspace, git_dir })
+        Ok(Self { mounts, covers, home: bytes(&spec.home), workspace, git_dir })
     }
 
     /// `None` for a mount that is not the sandbox's, or is no longer where it was put.
@@ -98,6 +99,10 @@ impl Places {
     /// How a path is shown to the user: relative if it is in the workspace.
     pub fn shown<'a>(&self, path: &'a [u8]) -> &'a [u8] {
         path::below(&self.workspace, path).filter(|relative| !relative.is_empty()).unwrap_or(path)
+    }
+
+    pub fn is_mount_point(&self, mount: u64, path: &[u8]) -> bool {
+        self.mounts.iter().any(|(id, mounted_at, _)| (*id, &mounted_at[..]) == (mount, path))
     }
 
     /// A mask counts as a mount, since moving its folder would uncover what it hides.

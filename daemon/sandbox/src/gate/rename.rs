@@ -57,6 +57,8 @@ impl Call<'_> {
             }
             _ => {}
         }
+        self.spare_if_held(&from.location, source, || from.hold(), "move")?;
+        replaced.iter().try_for_each(|old| self.spare_if_held(&to.location, old, || to.hold(), "replace"))?;
         let forth = Move { from, to, source, replaced: replaced.as_ref() };
         self.check_departure(&forth)?;
         let objection = self.check_arrival(&forth)?;

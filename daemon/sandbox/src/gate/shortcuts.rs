@@ -9,6 +9,7 @@ use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
 use rustix::io::{Errno, Result};
 
 use super::decode::At;
+use super::holders::may_hold_pid;
 use super::open::{FOR_THE_GATE, accesses, writes};
 use super::places::Places;
 use super::stat::Stat;
@@ -107,7 +108,10 @@ impl Call<'_> {
         flags: OFlags,
     ) -> Result<Option<(OwnedFd, Stat, Area)>> {
         let path = path::join(base, spelled);
-        if self.gate.places.is_covered(&path) || self.gate.places.doubtful(&path).is_some() {
+        if self.gate.places.is_covered(&path)
+            || self.gate.places.doubtful(&path).is_some()
+            || (writes(flags) && may_hold_pid(&path))
+        {
             return Ok(None);
         }
         let allows = |judgement: Judgement| {

@@ -1,11 +1,15 @@
 //! `bind`, which can make a name, and `connect`, which can lead out of the session.
 //!
-//! Either may always continue: the floor lets no caller make a socket file, and the session's
-//! network has nothing but loopback.
+//! A `bind` may always continue, as the floor lets no caller make a socket file. The session's network
+//! has nothing but loopback, so a `connect` can lead out only through a host's socket file. Where the
+//! floor refuses those, it may continue too. On older kernels the gate connects for the caller, who
+//! could otherwise change the address or the descriptor after they were checked.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
 
 use realm_contract::Kind;
 use realm_proto::api::Subject;
@@ -13,13 +17,13 @@ use realm_proto::{Access, Layer};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
-use rustix::net::sockopt::{socket_domain, socket_protocol};
-use rustix::net::{AddressFamily, SocketAddrUnix, ipproto};
+use rustix::net::sockopt::{Timeout, socket_domain, socket_protocol, socket_timeout, socket_type};
+use rustix::net::{AddressFamily, SocketAddrUnix, SocketType, ipproto};
 
 use super::decode::At;
 use super::stat::Stat;
 use super::worker::Call;
-use super::{HANDLE, Outcome, Result, Stop, path};
+use super::{HANDLE, Outcome, Result, Stop, fifo, path};
 use crate::wire::Question;
 
 /// A connection on loopback is there at once, unless the caller has tampered with its socket.
@@ -51,27 +55,81 @@ impl Call<'_> {
             .and_then(Stat::of)
             .is_ok_and(|found| Stat::of(&entry.folder).is_ok_and(|held| held.identity == found.identity));
         let (folder, name) = if is_same_way { (&start, &at.path) } else { (&entry.folder, &entry.name) };
-        rustix::process::fchdir(folder)?;
-        let bound = SocketAddrUnix::new(&name[..]).and_then(|name| rustix::net::bind(&socket, &name));
-        rustix::process::fchdir(&self.gate.host.own).expect("the keeper can enter its own /proc");
+        let bound = self.gate.own_sockets.adopt(&entry, || {
+            rustix::process::fchdir(folder)?;
+            let bound = SocketAddrUnix::new(&name[..]).and_then(|name| rustix::net::bind(&socket, &name));
+            rustix::process::fchdir(&self.gate.host.own).expect("the keeper can enter its own /proc");
+            bound
+        });
         self.wrote(&entry.location, bound).map(|()| Outcome::Done)
     }
 
     pub fn connect(&self, socket: i32, address: &[u8]) -> Result<Outcome> {
-        if let Some(at) = socket_path(address) {
-            self.note_host_socket(&at);
-        }
-        let Some((destination, host)) = ip_address(address).and_then(|to| Some((to, self.host_at(to)?)))
-        else {
+        let outside = ip_address(address).and_then(|to| Some((to, self.host_at(to)?)));
+        let (path, is_guarded) = (socket_path(address), self.gate.floor_guards_sockets);
+        if is_guarded && outside.is_none() && path.is_none() {
             return Ok(Outcome::Continue);
-        };
+        }
+        let is_alone = !is_guarded && self.has_descriptors_to_itself();
         let socket = self.caller.descriptor(socket)?;
-        let is_fresh_tcp =
-            socket_protocol(&socket)? == Some(ipproto::TCP) && rustix::net::getpeername(&socket).is_err();
-        let family = if destination.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 };
-        if !is_fresh_tcp || socket_domain(&socket)? != family {
+        let family = socket_domain(&socket)?;
+        if let Some((destination, host)) = outside
+            && family == if destination.is_ipv4() { AddressFamily::INET } else { AddressFamily::INET6 }
+            && socket_protocol(&socket)? == Some(ipproto::TCP)
+            && rustix::net::getpeername(&socket).is_err()
+        {
+            return self.connect_outside(&socket, destination, host);
+        }
+        let is_unix = family == AddressFamily::UNIX;
+        let reached = path.filter(|_| is_unix).map(|at| self.reach_socket(&at)).transpose()?;
+        let was_asked = reached.as_ref().is_some_and(|reached| reached.was_asked);
+        if (is_guarded && !was_asked) || (is_alone && !is_unix) {
             return Ok(Outcome::Continue);
         }
+        let address = reached.as_ref().map_or_else(|| address.to_vec(), |reached| reached.address());
+        let connect = || crate::sys::socket::connect(socket.as_fd(), &address);
+        if rustix::fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK)
+            || socket_type(&socket)? == SocketType::DGRAM
+        {
+            connect()?;
+        } else {
+            self.wait_on_socket(&socket, if is_unix { Errno::AGAIN } else { Errno::INPROGRESS }, connect)?;
+        }
+        Ok(Outcome::Done)
+    }
+
+    /// Whether the descriptors that the caller has now stay the same until its call ends.
+    pub fn has_descriptors_to_itself(&self) -> bool {
+        // In this order, since a thread could share them with a new process and then end.
+        self.caller.status().and_then(|status| status.number("Threads", 10)) == Ok(1)
+            && !self.gate.shares_descriptors.load(SeqCst)
+    }
+
+    /// What decides is in registers.
+    pub fn share_descriptors(&self) -> Result<Outcome> {
+        self.gate.shares_descriptors.store(true, SeqCst);
+        Ok(Outcome::Continue)
+    }
+
+    /// Makes a call that blocks, which the caller's signals and its socket's timeout still end.
+    pub fn wait_on_socket<T>(
+        &self,
+        socket: &OwnedFd,
+        on_timeout: Errno,
+        call: impl Fn() -> rustix::io::Result<T>,
+    ) -> rustix::io::Result<T> {
+        let (timeout, began) = (socket_timeout(socket, Timeout::Send)?, Instant::now());
+        let _ticks = fifo::ticks()?;
+        self.park(u64::MAX, || match call() {
+            Err(Errno::INTR) => {
+                timeout.filter(|&timeout| began.elapsed() >= timeout).map(|_| Err(on_timeout))
+            }
+            result => Some(result),
+        })?
+    }
+
+    /// Asks about a TCP connection that leaves the session, and has the daemon relay it.
+    fn connect_outside(&self, socket: &OwnedFd, destination: SocketAddr, host: String) -> Result<Outcome> {
         let question = Question {
             process: self.caller.process(),
             program: self.caller.program(),
@@ -88,7 +146,7 @@ impl Call<'_> {
             reason: None,
         };
         self.ask(&question)?;
-        let (far_end, result) = self.connect_locally(&socket, destination)?;
+        let (far_end, result) = self.connect_locally(socket, destination)?;
         self.gate.uplink.relay(question, far_end);
         Ok(result.map(|()| Outcome::Done)?)
     }
@@ -144,7 +202,7 @@ impl Call<'_> {
     }
 
     /// Tells the user of a socket that the host has and the sandbox lacks, such as a key agent's.
-    fn note_host_socket(&self, at: &At) {
+    pub fn note_host_socket(&self, at: &At) {
         // Libraries try these all the time, and do as well without.
         let is_noise = [&b"/var/run"[..], b"/run/systemd", b"/run/dbus", b"/run/nscd", b"/dev"]
             .iter()
@@ -176,7 +234,7 @@ fn family_and_rest(address: &[u8]) -> Option<(i32, &[u8])> {
 }
 
 /// `None` unless it is a Unix address with a name in the file system.
-fn socket_path(address: &[u8]) -> Option<At> {
+pub fn socket_path(address: &[u8]) -> Option<At> {
     let (libc::AF_UNIX, rest) = family_and_rest(address)? else { return None };
     let path = rest
         .split(|&byte| byte == 0)

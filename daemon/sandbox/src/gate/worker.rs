@@ -133,6 +133,8 @@ impl Call<'_> {
             Operation::Exec { at, flags } => self.exec(at, *flags),
             Operation::Bind { socket, address } => self.bind(*socket, address),
             Operation::Connect { socket, address } => self.connect(*socket, address),
+            Operation::Send { socket, messages, flags } => self.send(*socket, messages, *flags),
+            Operation::ShareDescriptors => self.share_descriptors(),
             Operation::HandleSignal { interrupts_calls } => self.handle_signal(*interrupts_calls),
             Operation::Debug { thread } => self.make_way_for_debugger(*thread),
             Operation::Tag { own, sets } => self.tag(*own, *sets),

@@ -7,7 +7,12 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToInit {
     /// The root is in place.
-    Confine,
+    Confine {
+        /// If the floor is to guard sockets: those of the host that the policy mounts.
+        only_sockets: Option<Vec<Raw>>,
+    },
+    /// The keeper has its copy of the seccomp listener.
+    CloseListener,
     /// Carries stdin, stdout and stderr, then the controlling terminal if there is one.
     Launch(Launch),
     Signal {
@@ -31,8 +36,10 @@ pub struct Launch {
 pub enum FromInit {
     /// Init needs nothing more from the host's root.
     Loaded,
-    /// Carries the seccomp listener.
-    Confined,
+    /// The keeper takes the listener by its number. A `sendmsg` could be trapped, with nobody yet to answer.
+    Confined {
+        listener: i32,
+    },
     Failed(Error),
     /// Comes before `Ended`.
     NotLaunched {

@@ -6,7 +6,7 @@ pub mod messages;
 pub mod tag;
 
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -46,7 +46,9 @@ pub fn main() -> ExitCode {
     let Ok(keeper) = sys::inherited_descriptor(0) else { return ExitCode::FAILURE };
     let mut inbox = Inbox::default();
     match confine(&keeper, &mut inbox) {
-        Ok(()) => serve(&keeper, inbox).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS),
+        Ok(listener) => {
+            serve(&keeper, inbox, Some(listener)).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        }
         Err(error) => {
             let _ = channel::send(&keeper, &FromInit::Failed(error), &[]);
             ExitCode::FAILURE
@@ -54,7 +56,7 @@ pub fn main() -> ExitCode {
     }
 }
 
-fn confine(keeper: &OwnedFd, inbox: &mut Inbox) -> Result<(), Error> {
+fn confine(keeper: &OwnedFd, inbox: &mut Inbox) -> Result<OwnedFd, Error> {
     let step = |error: io::Error| failed("confine init", error);
     channel::send(keeper, &FromInit::Loaded, &[]).map_err(step)?;
     sys::reset_signals();
@@ -67,17 +69,18 @@ fn confine(keeper: &OwnedFd, inbox: &mut Inbox) -> Result<(), Error> {
     // Commands run as the same user, and could otherwise take init's descriptors.
     .and_then(|()| rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable))
     .map_err(|errno| step(errno.into()))?;
-    let Some((ToInit::Confine, _)) = inbox.receive(keeper).map_err(step)? else {
+    let Some((ToInit::Confine { only_sockets }, _)) = inbox.receive(keeper).map_err(step)? else {
         return Err(step(io::ErrorKind::UnexpectedEof.into()));
     };
     std::env::set_current_dir("/").map_err(step)?;
-    floor::apply(&[&plan::DEVICES[..], &["/dev/pts", "/proc"]].concat())?;
-    let listener = kernel::install_filter()?;
-    channel::send(keeper, &FromInit::Confined, &[listener.as_fd()]).map_err(step)
+    floor::apply(&[&plan::DEVICES[..], &["/dev/pts", "/proc"]].concat(), only_sockets.as_deref())?;
+    let listener = kernel::install_filter(only_sockets.is_some())?.0;
+    channel::send(keeper, &FromInit::Confined { listener: listener.as_raw_fd() }, &[]).map_err(step)?;
+    Ok(listener)
 }
 
 /// Returns when the keeper is gone. The kernel then ends every other process of the session.
-fn serve(keeper: &OwnedFd, mut inbox: Inbox) -> io::Result<()> {
+fn serve(keeper: &OwnedFd, mut inbox: Inbox, mut listener: Option<OwnedFd>) -> io::Result<()> {
     let child_signal = SigSet::from(Signal::SIGCHLD);
     child_signal.thread_set_mask()?;
     let deaths = SignalFd::with_flags(&child_signal, SfdFlags::SFD_CLOEXEC)?;
@@ -97,7 +100,8 @@ fn serve(keeper: &OwnedFd, mut inbox: Inbox) -> io::Result<()> {
                 ToInit::Launch(launch) => children.launch(launch, &descriptors)?,
                 ToInit::Signal { process, signal } => children.signal(process, signal),
                 ToInit::Ping(id) => channel::send(keeper, &FromInit::Pong(id), &[])?,
-                ToInit::Confine => {}
+                ToInit::CloseListener => drop(listener.take()),
+                ToInit::Confine { .. } => {}
             }
         }
     }

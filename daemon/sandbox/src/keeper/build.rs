@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::fs::DirBuilderExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -11,7 +11,7 @@ use std::sync::Arc;
 use realm_proto::framing::Inbox;
 use realm_proto::{Error, channel};
 use rustix::mount::UnmountFlags;
-use rustix::process::{Pid, Signal, WaitOptions};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitOptions};
 
 use super::Uplink;
 use crate::gate::{Gate, HostFiles, Parts};
@@ -51,14 +51,20 @@ impl Sandbox {
         let resolver = net::configure()
             .and_then(|()| Resolver::bind())
             .map_err(|error| failed("start loopback", error))?;
+        let floor_guards_sockets = init::floor::can_guard_sockets();
+        let only_sockets = floor_guards_sockets.then(|| stage.sockets.clone());
         let places = stage.pivot()?;
 
-        channel::send(&init, &ToInit::Confine, &[]).map_err(|error| failed("reach init", error))?;
+        channel::send(&init, &ToInit::Confine { only_sockets }, &[])
+            .map_err(|error| failed("reach init", error))?;
         let rules = rules.into();
+        let FromInit::Confined { listener } = hear(&init, &mut init_inbox)? else {
+            return Err(failed("start its gate", "no listener"));
+        };
         let listener =
-            hear(&init, &mut init_inbox)?.pop().ok_or_else(|| failed("start its gate", "no listener"))?;
+            take_listener(init_pid, &init, listener).map_err(|error| failed("start its gate", error))?;
         let (names, uplink) = (resolver.names.clone(), uplink.clone());
-        let parts = Parts { listener: Listener(listener), host, places, rules, names, uplink };
+        let parts = Parts { listener, host, places, floor_guards_sockets, rules, names, uplink };
         let gate = Gate::start(spec, parts).map_err(|error| failed("start its gate", error))?;
         Ok(Self { init: Arc::new(init), init_inbox, gate, resolver, init_pid, scratch })
     }
@@ -110,10 +116,17 @@ fn start_init(stage: &Path) -> io::Result<(Pid, UnixStream)> {
     Ok((SingleThreaded::check().fork_init(begin)?, ours))
 }
 
-/// Waits for init's next step, and returns the descriptors that came with it.
-fn hear(init: &UnixStream, inbox: &mut Inbox) -> Result<Vec<OwnedFd>, Error> {
+fn take_listener(init_pid: Pid, init: &UnixStream, number: i32) -> io::Result<Listener> {
+    let process = rustix::process::pidfd_open(init_pid, PidfdFlags::empty())?;
+    let listener = rustix::process::pidfd_getfd(process, number, PidfdGetfdFlags::empty())?;
+    channel::send(init, &ToInit::CloseListener, &[])?;
+    Ok(Listener(listener))
+}
+
+/// Waits for init's next step.
+fn hear(init: &UnixStream, inbox: &mut Inbox) -> Result<FromInit, Error> {
     match inbox.receive(init).map_err(|error| failed("reach init", error))? {
-        Some((FromInit::Loaded | FromInit::Confined, descriptors)) => Ok(descriptors),
+        Some((step @ (FromInit::Loaded | FromInit::Confined { .. }), _)) => Ok(step),
         Some((FromInit::Failed(error), _)) => Err(error),
         _ => Err(failed("start init", "it ended early")),
     }

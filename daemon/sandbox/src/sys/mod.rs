@@ -2,6 +2,7 @@
 
 mod counter;
 pub mod seccomp;
+pub mod socket;
 pub mod spawn;
 pub mod trace;
 
@@ -126,6 +127,18 @@ pub fn read_memory(pid: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
     Ok(check(count as c_long)? as usize)
 }
 
+/// Copies into another process's memory.
+pub fn write_memory(pid: Pid, address: u64, bytes: &[u8]) -> Result<()> {
+    assert_ne!(pid, rustix::process::getpid());
+    let local = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    let remote =
+        libc::iovec { iov_base: ptr::without_provenance_mut(address as usize), iov_len: bytes.len() };
+    // SAFETY: the kernel only reads `bytes`. The remote address is not one of ours.
+    let count =
+        check(unsafe { libc::process_vm_writev(pid.as_raw_pid(), &local, 1, &remote, 1, 0) } as c_long)?;
+    if count as usize == bytes.len() { Ok(()) } else { Err(Errno::FAULT) }
+}
+
 /// Another process's soft limit. `None` if it has none, or is gone.
 pub fn limit_of(pid: Pid, resource: libc::__rlimit_resource_t) -> Option<u64> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
@@ -138,4 +151,21 @@ pub fn limit_of(pid: Pid, resource: libc::__rlimit_resource_t) -> Option<u64> {
 pub fn kill(target: i32, signal: i32) -> Result<()> {
     // SAFETY: no pointers.
     check(unsafe { libc::kill(target, signal) }.into()).map(drop)
+}
+
+/// Sends a signal to one thread of a process.
+pub fn kill_thread(process: Pid, thread: Pid, signal: i32) -> Result<()> {
+    // SAFETY: no pointers.
+    check(unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw_pid(), thread.as_raw_pid(), signal) })
+        .map(drop)
+}
+
+/// Whether this kernel's Landlock can restrict these file system rights.
+pub fn landlock_knows(rights: u64) -> bool {
+    // SAFETY: the kernel reads the one `u64`, which is the first field of its `landlock_ruleset_attr`.
+    // The descriptor is new.
+    unsafe {
+        let ruleset = check(libc::syscall(libc::SYS_landlock_create_ruleset, &rights, size_of::<u64>(), 0));
+        ruleset.map(|ruleset| OwnedFd::from_raw_fd(ruleset as RawFd)).is_ok()
+    }
 }
