@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{CWD, Dir, Mode, OFlags, fstatfs, ioctl_getflags, openat};
 use rustix::io::{Errno, Result};
 
-use crate::path::{self, Bytes};
+use crate::path;
 use crate::stat::Stat;
 
 /// The magic numbers of btrfs, XFS, ramfs, squashfs, EROFS, proc, sysfs, cgroup, cgroup2 and devpts.
@@ -45,7 +45,7 @@ pub enum Name {
     Itself,
     /// Nothing has it, and a new file would get this very name.
     Missing,
-    AliasOf(Bytes),
+    AliasOf(Vec<u8>),
     /// It cannot be judged, for this reason.
     Refused(&'static str),
 }
@@ -81,7 +81,7 @@ pub fn look_up(folder: impl AsFd, name: &[u8]) -> Result<Name> {
         if listed == name {
             return Ok(Name::Itself);
         }
-        same_file.extend((entry.ino() == inode).then(|| Bytes::from_slice(listed)));
+        same_file.extend((entry.ino() == inode).then(|| listed.to_vec()));
     }
     Ok(match &same_file[..] {
         // Keeping this spelling lets a rename change a name's case.
@@ -124,28 +124,43 @@ pub fn long_path(top: &Path, relative: &Path) -> io::Result<PathBuf> {
 }
 
 /// Whether the folder compares `name` byte for byte. A file system that is not known may not.
-fn is_exact(folder: BorrowedFd<'_>, name: &[u8]) -> Result<bool> {
+pub fn is_exact(folder: BorrowedFd<'_>, name: &[u8]) -> Result<bool> {
     let kind = fstatfs(folder)?.f_type as u32;
     if !EXACT_BY_DEFAULT.contains(&kind) {
         return Ok(EXACT.contains(&kind));
     }
-    let folds = |listing| ioctl_getflags(listing).is_ok_and(|flags| flags.bits() & CASEFOLD != 0);
-    Ok(name.is_ascii() || open_to_list(folder).is_ok_and(|listing| !folds(listing)))
+    if name.is_ascii() {
+        return Ok(true);
+    }
+    Ok(match open_to_list(folder) {
+        Ok(listing) => !ioctl_getflags(listing).is_ok_and(|flags| flags.bits() & CASEFOLD != 0),
+        // The flag cannot be read without the right to list the folder.
+        Err(_) => !passes_for_ascii(name) && !has_twin_in_other_case(folder, name),
+    })
+}
+
+fn has_twin_in_other_case(folder: BorrowedFd<'_>, name: &[u8]) -> bool {
+    let Ok(name) = std::str::from_utf8(name) else { return false };
+    let identity = |name: &str| Stat::at(folder, name).ok().map(|stat| stat.identity);
+    let is_twin =
+        |other: &String| other != name && identity(other).is_some_and(|it| Some(it) == identity(name));
+    [name.to_lowercase(), name.to_uppercase()].iter().any(is_twin)
 }
 
 /// Whether creating `name` could create a file by another name, as `.envrc.` makes `.envrc` on vfat.
 fn may_become_another(folder: BorrowedFd<'_>, name: &[u8]) -> bool {
     // Where `name:stream` works, a lone colon stands for the folder itself.
     let names_a_stream = || name.contains(&b':') && Stat::at(folder, ":").is_ok();
-    let passes_for_ascii = || {
-        let text = String::from_utf8_lossy(name);
-        !name.is_ascii() && text.chars().all(|letter| letter.is_ascii() || folds_into_ascii(letter))
-    };
     matches!(name.last(), Some(b'.' | b' '))
         || name.contains(&b'\\')
         || memchr::memmem::find(name, b":$").is_some()
         || names_a_stream()
-        || passes_for_ascii()
+        || passes_for_ascii(name)
+}
+
+fn passes_for_ascii(name: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(name);
+    !name.is_ascii() && text.chars().all(|letter| letter.is_ascii() || folds_into_ascii(letter))
 }
 
 /// Invisible characters, which folding drops; the long s, the Kelvin sign, and Latin ligatures.

@@ -155,12 +155,17 @@ impl Gate {
         if is_gone || self.places.area(stat.mount, &path).is_none() {
             return Ok(path);
         }
-        self.without_aliases(top, rest)
+        self.without_aliases(held, top, rest)
     }
 
-    fn without_aliases(&self, top: &[u8], rest: &[u8]) -> Result<Bytes> {
+    /// The listed spelling of `held`'s path, which is `rest` below the mount at `top`.
+    fn without_aliases(&self, held: BorrowedFd<'_>, top: &[u8], rest: &[u8]) -> Result<Bytes> {
         let mut path = Bytes::from_slice(top);
         let mut folder = hold(&self.root, [top, b"/"].concat())?;
+        // Going down needs the right to search each folder, which a descriptor's holder may lack.
+        if alias::is_exact(folder.as_fd(), &rest[1..])? && alias::is_exact(held, &rest[1..])? {
+            return Ok(path::join(top, rest));
+        }
         for name in path::segments(rest) {
             match alias::look_up(&folder, name)? {
                 Name::Itself => path::push(&mut path, name),
@@ -206,10 +211,9 @@ impl Gate {
         // It may have come in from the host, where the same file is on another mount.
         if path.starts_with(b"/")
             && !self.places.is_covered(&path)
-            && self
-                .places
-                .doubtful(&path)
-                .is_none_or(|(top, rest)| self.without_aliases(top, rest).is_ok_and(|long| long == path))
+            && self.places.doubtful(&path).is_none_or(|(top, rest)| {
+                self.without_aliases(fd.as_fd(), top, rest).is_ok_and(|long| long == path)
+            })
             && let Ok(twin) = openat2(
                 &self.root,
                 &path[..],

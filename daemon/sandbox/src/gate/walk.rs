@@ -117,7 +117,7 @@ impl<'a, 'c> Walk<'a, 'c> {
     }
 
     /// The listed name that `name` is an alias of. `ENOENT` if that took a look-up which found nothing.
-    fn long_name(&self, name: &[u8]) -> Result<Option<Bytes>> {
+    fn long_name(&self, name: &[u8]) -> Result<Option<Vec<u8>>> {
         match alias::look_up(&self.folder, name)? {
             Name::Itself => Ok(None),
             Name::Missing => Err(Errno::NOENT),
