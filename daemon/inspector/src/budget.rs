@@ -4,8 +4,8 @@ use std::io;
 
 use crate::types::{Unreadable, failed_on};
 
-/// Work is counted in bytes read or made. This much takes several seconds, and is enough for about
-/// 200,000 ordinary commits, or 2 million changed paths.
+/// Work is counted in bytes read or made. This much takes several seconds, and is enough for over
+/// 100,000 ordinary commits, or 2 million changed paths.
 const ALLOWANCE: u64 = 2 << 30;
 /// What an object, a path or a ref costs apart from its bytes.
 const BYTES_PER_STEP: u64 = 1 << 10;
