@@ -137,6 +137,34 @@ pub fn question(approval: &Approval) -> String {
     format!("{}, under {rule}", request(approval))
 }
 
+/// What a guarded file would gain and lose, as far as that fits in `rows` of this many columns.
+pub fn change(approval: &Approval, rows: usize, columns: usize) -> String {
+    let (mut text, mut room) = (String::new(), rows);
+    let mut lines = approval.change.iter().flat_map(|change| change.lines());
+    while let Some(line) = lines.next() {
+        let line = format!("    {}", printable(&line.replace('\t', "    ")));
+        // A character takes at most two columns, and no more than it has bytes.
+        let Some(left) = room.checked_sub(line.len().div_ceil(columns.max(1))) else {
+            let hint = format!(
+                "    {} more lines are not shown: `realmctl approvals` has them all",
+                lines.count() + 1
+            );
+            return text + &paint(WARY, &hint) + "\n";
+        };
+        let style = match line.as_bytes().get(4) {
+            Some(b'+') => GOOD,
+            Some(b'-') if !line.starts_with("    --- ") => BAD,
+            _ => PLAIN,
+        };
+        (text, room) = (text + &paint(style, &line) + "\n", left);
+    }
+    text
+}
+
+pub fn whole_change(approval: &Approval) -> String {
+    change(approval, usize::MAX, usize::MAX)
+}
+
 /// As a shell would take it.
 pub fn command_line(argv: &[String]) -> String {
     let is_bare = |word: &str| {
@@ -153,11 +181,16 @@ pub fn time(rfc3339: &str) -> String {
     rfc3339.split_once('.').map_or_else(|| rfc3339.into(), |(seconds, _)| format!("{seconds}Z"))
 }
 
-/// One styled line, with its end.
+/// One styled line, with its end. Below a question comes the change that it is about.
 pub fn event(event: &Event, name_session: bool) -> String {
     let (style, words) = happened(&event.what);
     let session = if name_session { format!("{}  ", paint(BOLD, &event.session_id)) } else { String::new() };
-    format!("{}  {session}{}\n", printable(&time(&event.at)), paint(style, &words))
+    let change = if let Happened::Approval { approval } = &event.what {
+        whole_change(approval)
+    } else {
+        String::new()
+    };
+    format!("{}  {session}{}\n{change}", printable(&time(&event.at)), paint(style, &words))
 }
 
 fn happened(what: &Happened) -> (anstyle::Style, String) {

@@ -48,7 +48,7 @@ impl Store {
     pub fn save(&self, name: &str, content: &impl Serialize) -> io::Result<()> {
         let mut json = serde_json::to_vec_pretty(&Versioned { version: VERSION, content })?;
         json.push(b'\n');
-        // One thread of one daemon writes here, so one draft serves, and crashes leave no more.
+        // One thread at a time writes here, so one draft serves, and crashes leave no more.
         let draft = self.0.join(".draft");
         make_private_folder(&self.0)?;
         private_file().truncate(true).open(&draft)?.write_all(&json)?;

@@ -25,8 +25,8 @@ fn a_bad_policy_is_named_with_its_line_and_nothing_runs() {
         ("workspaces:\n  /home/$USER/a: {}", 3, "variable"),
         ("rules:\n  - {glob: .env, read: allow}", 3, "credentialAllow"),
         ("workspaces:\n  /a:\n    rules: [{glob: '**/.env.*', write: allow}]", 4, "credentialAllow"),
-        ("rules:\n  - {glob: .envrc, write: allow}", 3, "`always`"),
-        ("rules:\n  - {glob: .git/hooks/pre-commit, write: allow}", 3, "`always`"),
+        ("rules:\n  - {glob: .envrc, write: allow}", 3, "answer when"),
+        ("rules:\n  - {glob: .git/hooks/pre-commit, write: allow}", 3, "answer when"),
         ("rules:\n  - {glob: .realm/, write: allow}", 3, "outside the sandbox"),
         ("workspaces:\n  /a:\n    workspaces: {}", 4, "workspaces"),
     ] {

@@ -153,7 +153,7 @@ fn the_contract_binds_by_real_and_spelled_name_and_refusals_are_recorded() {
     }
     assert_eq!(editor.read("secret-absent"), "NOT_FOUND");
     for path in ["ci/new/job", ".realm/file-contract.yaml", "sub/.realm/x", ".git/hooks/pre-commit"] {
-        assert_eq!(editor.write(path, ""), "POLICY_DENIED", "{path}");
+        assert_eq!(editor.write(path, "x"), "POLICY_DENIED", "{path}");
     }
     assert!(["ci", "sub", ".git"].iter().all(|folder| !world.exists(folder)));
     let guess = json!({"path": "secret", "content": "", "ifMatchSha256": "00"});

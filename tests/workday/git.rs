@@ -50,7 +50,7 @@ fn a_change_that_would_make_the_hosts_git_run_something_is_not_made_unasked() {
         "echo x > .git/hooks/pre-commit",
         "echo ../x > .git/commondir",
     ] {
-        world.inside(change).fails_with("realm");
+        assert!(world.inside(change).stderr.contains("realm: denied write"), "{change}");
         assert_eq!(world.read(".git/config"), before, "{change}");
     }
     world.inside("git config user.name Other").ok();

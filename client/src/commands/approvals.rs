@@ -1,8 +1,9 @@
 //! Questions, and their answers.
 
 use realm_proto::api::{
-    AnswerParams, Approvals, Decision, Happened, MaybeSessionParams, RevokeParams, Scope, method,
+    AnswerParams, Approval, Approvals, Decision, Happened, MaybeSessionParams, RevokeParams, Scope, method,
 };
+use realm_proto::printable;
 
 use crate::args::Filter;
 use crate::connection::Connection;
@@ -17,15 +18,13 @@ pub fn list(filter: Filter, format: Format) -> Result<()> {
     format.report(&Connection::open()?.call::<method::ApprovalList>(&params)?, render)
 }
 
-fn render(Approvals { approvals, grants }: &Approvals) -> String {
-    let questions = approvals.iter().map(|approval| {
-        [cell(&approval.approval_id), cell(&approval.session_id), cell(describe::question(approval))]
-    });
-    let mut text = if approvals.is_empty() {
-        "No open questions.\n".into()
-    } else {
-        table(["ID", "SESSION", "QUESTION"], questions)
-    };
+fn render(Approvals { approvals, grants, refused }: &Approvals) -> String {
+    let mut text =
+        if approvals.is_empty() { "No open questions.\n".into() } else { questions("QUESTION", approvals) };
+    if !refused.is_empty() {
+        text += &format!("\n{}", questions("REFUSED AND KEPT", refused));
+        text += "`realmctl approve ID` makes a kept change, and `realmctl deny ID` drops it.\n";
+    }
     if !grants.is_empty() {
         let rows = grants.iter().map(|grant| {
             let allowed = format!("{} {}", grant.subject.access, describe::subject(&grant.subject));
@@ -39,6 +38,17 @@ fn render(Approvals { approvals, grants }: &Approvals) -> String {
         text += &format!("\n{}", table(["ID", "ALWAYS ALLOWED", "WORKSPACE", "SINCE"], rows));
     }
     text
+}
+
+fn questions(heading: &str, approvals: &[Approval]) -> String {
+    let rows = approvals.iter().map(|approval| {
+        [cell(&approval.approval_id), cell(&approval.session_id), cell(describe::question(approval))]
+    });
+    let changes = approvals.iter().filter(|approval| approval.change.is_some());
+    let changes = changes.map(|approval| {
+        format!("\n{} would change:\n{}", printable(&approval.approval_id), describe::whole_change(approval))
+    });
+    table(["ID", "SESSION", heading], rows) + &changes.collect::<String>()
 }
 
 pub fn follow(filter: Filter, format: Format) -> Result<()> {

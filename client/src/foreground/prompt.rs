@@ -181,5 +181,6 @@ fn render(approval: &Approval, size: Size) -> String {
         format!("{} {}\n", paint(WARY.bold(), "realm:"), paint(BOLD, &fit(&describe::request(approval))));
     text += &format!("  rule     {}\n", fit(&describe::rule(approval.layer, approval.rule.as_deref(), None)));
     text.extend(approval.reason.iter().map(|reason| format!("  reason   {}\n", fit(reason))));
+    text += &describe::change(approval, usize::from(size.rows) / 3, size.columns.into());
     text + &format!("  session  {}, question {}\n", fit(&approval.session_id), fit(&approval.approval_id))
 }

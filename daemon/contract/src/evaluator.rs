@@ -5,7 +5,7 @@ use realm_proto::{Access, Layer, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::automaton::{Automaton, Position};
-use crate::builtin::{self, Guard, GuardKind, Role};
+use crate::builtin::{self, Builtin, Role, Target, TargetKind};
 use crate::glob::{Rank, SLASH, Token, symbols};
 use crate::transitions::Transitions;
 use crate::{Contract, Defaults, Glob, Rule};
@@ -19,7 +19,8 @@ pub struct Sources {
     pub workspace_in_contract: Raw,
     pub policy_rules: Vec<Rule>,
     pub credential_allow: Vec<Glob>,
-    pub guards: Vec<Guard>,
+    #[serde(rename = "guards")]
+    pub targets: Vec<Target>,
     /// For a file system that ignores case.
     pub ignore_case: bool,
 }
@@ -40,7 +41,7 @@ pub struct Ruling<'a> {
     pub rule: Option<&'a str>,
     pub reason: Option<&'a str>,
     /// Set if the built-in layer decided.
-    pub guard: Option<GuardKind>,
+    pub builtin: Option<Builtin>,
 }
 
 /// What every layer says of one path.
@@ -51,7 +52,6 @@ pub struct Judgement<'a> {
     /// The built-in groups that match.
     protected: Option<Ruling<'a>>,
     credential: Option<Ruling<'a>>,
-    auto_run: Option<Ruling<'a>>,
 }
 
 #[derive(Debug)]
@@ -68,15 +68,32 @@ pub struct Evaluator {
 #[derive(Debug)]
 enum Pattern {
     /// `below` marks the `GLOB/**` that a directory's name also stands as.
-    Written { layer: Layer, rule: Rule, rank: Rank, below: bool },
-    /// `anywhere` marks one that holds even among vendored files.
-    Builtin { role: Role, text: String, anywhere: bool },
+    Written {
+        layer: Layer,
+        rule: Rule,
+        rank: Rank,
+        below: bool,
+    },
+    Builtin {
+        role: Role,
+        text: String,
+    },
 }
 
 const BELOW: [Token; 2] = [Token::Literal(SLASH), Token::Anything];
 
 impl Evaluator {
     pub fn new(sources: &Sources) -> Self {
+        Self::build(sources, false)
+    }
+
+    /// For a folder that the policy mounts, whose whole path is given as `workspace_in_contract`.
+    /// The built-in rules see that path too, so that a mounted `.aws` still holds `.aws/credentials`.
+    pub fn for_mount(sources: &Sources) -> Self {
+        Self::build(sources, true)
+    }
+
+    fn build(sources: &Sources, builtin_sees_prefix: bool) -> Self {
         let mut prefix = sources.workspace_in_contract.as_bytes().to_vec();
         prefix.extend((!prefix.is_empty()).then_some(b'/'));
         let (mut automaton, mut patterns) = (Automaton::new(sources.ignore_case), Vec::new());
@@ -107,38 +124,24 @@ impl Evaluator {
                 }
             }
         }
+        let builtin_from = if builtin_sees_prefix { &[][..] } else { &prefix };
         for &(role, globs) in builtin::TABLE {
             for &text in globs {
                 let glob = Glob::try_from(text.to_owned()).expect("the built-in globs are valid");
-                let anywhere = matches!(role, Role::Guards(guard) if guard == GuardKind::SelfProtection || guard.is_git());
-                add(
-                    &prefix,
-                    &glob.alternatives(),
-                    &[],
-                    Pattern::Builtin { role, text: text.into(), anywhere },
-                );
+                add(builtin_from, &glob.alternatives(), &[], Pattern::Builtin { role, text: text.into() });
             }
         }
         for glob in &sources.credential_allow {
-            let role = Role::Exempts(GuardKind::Credential);
-            let pattern = || Pattern::Builtin { role, text: glob.to_string(), anywhere: true };
+            let pattern = || Pattern::Builtin { role: Role::HoldsNoCredential, text: glob.to_string() };
             add(&prefix, &glob.alternatives(), &[], pattern());
             if glob.may_name_a_directory() {
                 add(&prefix, &glob.alternatives(), &BELOW, pattern());
             }
         }
-        for guard in &sources.guards {
-            let text = guard.path.to_string_lossy();
-            let pattern = || Pattern::Builtin {
-                role: Role::Guards(guard.kind),
-                text: text.to_string(),
-                anywhere: true,
-            };
-            let path = [symbols(guard.path.as_bytes()).map(Token::Literal).collect()];
-            add(&prefix, &path, &[], pattern());
-            if guard.subtree {
-                add(&prefix, &path, if text.is_empty() { &BELOW[1..] } else { &BELOW }, pattern());
-            }
+        for step in sources.targets.iter().filter(|target| target.kind == TargetKind::SelfProtection) {
+            let (role, text) = (Role::Denies(Builtin::SelfProtection), step.path.to_string_lossy().into());
+            let path = [symbols(step.path.as_bytes()).map(Token::Literal).collect()];
+            add(&prefix, &path, &[], Pattern::Builtin { role, text });
         }
 
         let restriction = |id: u32| patterns[id as usize].ruling(Access::Write).map(|ruling| ruling.verdict);
@@ -156,20 +159,11 @@ impl Evaluator {
             let layer = |layer| of(layer, false).stricter(of(layer, true));
             layer(Layer::Contract).stricter(layer(Layer::Policy))
         });
-        let file = kind == Kind::File;
         Judgement {
             written,
-            protected: self.guarding(&matched, |guard| guard == GuardKind::SelfProtection),
-            credential: self.guarding(&matched, |guard| file && guard == GuardKind::Credential),
-            auto_run: self.guarding(&matched, |guard| {
-                (file || guard == GuardKind::GitObjects) && guard.verdict() == Verdict::Ask
-            }),
+            protected: self.builtin(&matched, Builtin::SelfProtection),
+            credential: self.builtin(&matched, Builtin::Credential).filter(|_| kind == Kind::File),
         }
-    }
-
-    /// The rule that takes `path` for git's config, whatever else guards it.
-    pub fn as_git_config(&self, path: &[u8]) -> Option<Ruling<'_>> {
-        self.guarding(&self.matching(path), |guard| guard == GuardKind::GitConfig)
     }
 
     fn matching(&self, path: &[u8]) -> smallvec::SmallVec<[u32; 8]> {
@@ -197,28 +191,20 @@ impl Evaluator {
             (Layer::Contract, Access::Execute) => self.defaults.execute,
             _ => Verdict::Allow,
         };
-        Ruling { verdict, layer, rule: None, reason: None, guard: None }
+        Ruling { verdict, layer, rule: None, reason: None, builtin: None }
     }
 
-    fn guarding(&self, matched: &[u32], wanted: impl Fn(GuardKind) -> bool) -> Option<Ruling<'_>> {
+    fn builtin(&self, matched: &[u32], group: Builtin) -> Option<Ruling<'_>> {
         let applying = matched.iter().filter(|&&id| self.applies(id, matched));
-        let rulings = applying.filter_map(|&id| self.patterns[id as usize].ruling(Access::Write));
-        // git's config has a path that does not ask, so any other reason to ask comes first.
-        rulings
-            .filter(|ruling| ruling.guard.is_some_and(&wanted))
-            .min_by_key(|ruling| matches!(ruling.guard, Some(GuardKind::GitConfig | GuardKind::GitPointer)))
+        let mut rulings = applying.filter_map(|&id| self.patterns[id as usize].ruling(Access::Write));
+        rulings.find(|ruling| ruling.builtin == Some(group))
     }
 
-    /// False for a built-in guard that another of the `matched` patterns lifts.
+    /// False for a credential rule that another of the `matched` patterns lifts.
     fn applies(&self, id: u32, matched: &[u32]) -> bool {
-        let Pattern::Builtin { role: Role::Guards(guard), anywhere, .. } = self.patterns[id as usize] else {
-            return true;
-        };
-        !matched.iter().any(|&other| match self.patterns[other as usize] {
-            Pattern::Builtin { role: Role::Vendored, .. } => !anywhere,
-            Pattern::Builtin { role, .. } => role == Role::Exempts(guard),
-            Pattern::Written { .. } => false,
-        })
+        let has_role = |id: u32, wanted| matches!(self.patterns[id as usize], Pattern::Builtin { role, .. } if role == wanted);
+        !has_role(id, Role::Denies(Builtin::Credential))
+            || !matched.iter().any(|&other| has_role(other, Role::HoldsNoCredential))
     }
 
     fn inside(&self, folder: &[u8]) -> Position {
@@ -246,16 +232,16 @@ impl Evaluator {
 
 impl Pattern {
     fn ruling(&self, access: Access) -> Option<Ruling<'_>> {
-        let (verdict, layer, rule, reason, guard) = match self {
+        let (verdict, layer, rule, reason, builtin) = match self {
             Self::Written { layer, rule, .. } => {
                 (rule.verdict(access)?, *layer, rule.glob.as_str(), rule.explanation(), None)
             }
-            Self::Builtin { role: Role::Guards(guard), text, .. } => {
-                (guard.verdict(), Layer::Builtin, text.as_str(), Some(guard.reason()), Some(*guard))
+            Self::Builtin { role: Role::Denies(group), text } => {
+                (Verdict::Deny, Layer::Builtin, text.as_str(), Some(group.reason()), Some(*group))
             }
             Self::Builtin { .. } => return None,
         };
-        Some(Ruling { verdict, layer, rule: Some(rule), reason, guard })
+        Some(Ruling { verdict, layer, rule: Some(rule), reason, builtin })
     }
 }
 
@@ -263,20 +249,15 @@ impl<'a> Judgement<'a> {
     /// On a tie the contract is named before the policy, and the policy before the built-in layer.
     pub fn ruling(&self, access: Access) -> Ruling<'a> {
         let (written, builtin) = match access {
-            Access::Read => (self.written[0], [self.credential, None, None]),
-            Access::Write => (self.written[1], [self.protected, self.credential, self.auto_run]),
-            Access::Execute | Access::Connect => (self.written[2], [None; 3]),
+            Access::Read => (self.written[0], [self.credential, None]),
+            Access::Write => (self.written[1], [self.protected, self.credential]),
+            Access::Execute | Access::Connect => (self.written[2], [None; 2]),
         };
         builtin.into_iter().flatten().fold(written, Ruling::stricter)
     }
 
     pub fn is_self_protected(&self) -> bool {
         self.protected.is_some()
-    }
-
-    /// The built-in rule that asks about writes, whether or not another decides.
-    pub fn auto_run(&self) -> Option<Ruling<'a>> {
-        self.auto_run
     }
 
     /// The verdicts if the credential rule steps aside, as it does where there is no secret.

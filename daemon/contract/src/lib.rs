@@ -15,7 +15,7 @@ mod transitions;
 pub mod yaml;
 
 pub use accents::spellings;
-pub use builtin::{Guard, GuardKind};
+pub use builtin::{Builtin, Target, TargetKind};
 pub use document::{Contract, Defaults, MAX_RULES, Owner, Rule, RuleEntries};
 pub use evaluator::{Evaluator, Judgement, Kind, Ruling, Sources};
 pub use glob::Glob;

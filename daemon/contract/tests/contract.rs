@@ -4,7 +4,7 @@ use std::path::Path;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
-use realm_contract::{Contract, Evaluator, Glob, Guard, GuardKind, Kind, STARTER, Sources, overrides};
+use realm_contract::{Contract, Evaluator, Glob, Kind, STARTER, Sources, Target, TargetKind, overrides};
 use realm_proto::{Access, Layer, Verdict};
 
 fn sources(rules: &str) -> Sources {
@@ -102,13 +102,12 @@ fn a_directory_name_covers_its_files_and_never_loosens() {
 fn the_builtin_layer_holds_against_a_contract_that_allows_all() {
     let mut open = sources("{glob: '**', read: allow, write: allow}");
     open.credential_allow.push(Glob::try_from("fixtures".to_owned()).unwrap());
-    open.guards.push(Guard { path: "node_modules/hk".into(), subtree: true, kind: GuardKind::GitHook });
+    open.targets.push(Target { path: "conf/real".into(), subtree: false, kind: TargetKind::SelfProtection });
     let expected = [
-        ("allow deny allow", "a/.realm/x .deepcode/file-contract.yml node_modules/.realm"),
+        ("allow deny allow", "a/.realm/x .deepcode/file-contract.yml node_modules/.realm conf/real"),
         ("deny deny allow", ".env a/.env.local id_ed25519 .ssh/id_work b/.aws/credentials"),
-        ("allow ask allow", ".git/hooks/pre-push .git/modules/a/b/config a/.git .envrc node_modules/hk/x"),
-        ("allow allow allow", ".env.example .env.prod.sample id_rsa.pub .git/hooks/a.sample .git/HEAD"),
-        ("allow allow allow", "node_modules/a/.env fixtures/.env lib/site-packages/.envrc .env/bin/python"),
+        ("allow allow allow", ".env.example .env.prod.sample id_rsa.pub"),
+        ("allow allow allow", "node_modules/a/.env fixtures/.env lib/site-packages/.netrc .env/bin/python"),
     ];
     for (verdict, paths) in expected {
         paths.split(' ').for_each(|path| assert_eq!(verdicts(&open, path), verdict, "{path}"));
@@ -148,10 +147,9 @@ fn folders_are_told_apart_only_by_rules_that_name_them() {
     assert!(!evaluator.alike_below(b"a", b"ci") && !evaluator.alike_below(b"a", b"node_modules/a"));
     let below = |path: &str| evaluator.write_rule_below(path.as_bytes()).map(|ruling| ruling.verdict);
     assert_eq!(
-        [below("ci"), below("a/.vscode"), below("a/ci")],
-        [Some(Verdict::Deny), Some(Verdict::Ask), None]
+        [below("ci"), below("a/.deepcode"), below("a/ci")],
+        [Some(Verdict::Deny), Some(Verdict::Deny), None]
     );
-    assert_eq!(below("node_modules/a/.vscode"), None);
 }
 
 #[test]

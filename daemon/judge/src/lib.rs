@@ -1,6 +1,40 @@
-//! The judge.
+//! The judge: the one place that decides what a session may do to a file.
+//!
+//! The gate, the file API and `contract check` each resolve a path, and then ask here. The judge
+//! looks at files, and changes none of the user's.
+//!
+//! Most files are judged by their name. A **guarded** file, one that the host acts on by itself, is
+//! judged by its bytes too: they are put forward as a [`Proposal`], and only Realm's own copy of them
+//! ever gets the guarded name.
 
 pub mod alias;
+mod case;
+mod checkouts;
+pub mod disk;
+mod finding;
+mod folders;
+pub mod git;
+mod guard;
+mod hearing;
+mod ledger;
+mod opaque;
 pub mod path;
+mod projects;
+mod rules;
+mod saves;
 pub mod stat;
 pub mod survey;
+mod targets;
+mod trees;
+
+pub use case::{Case, Objection, Result, Shown, Stop};
+pub use finding::{Concern, Content, Finding, Prior, Zone};
+pub use guard::Guard;
+pub use hearing::{
+    Arrival, Attribute, Creation, Hearing, Judge, Made, Move, Name, Origin, Party, Plan, Proposal, Wanted,
+};
+pub use ledger::{Ledger, digest};
+pub use projects::{CONTRACT_FOLDERS, CONTRACT_NAMES, GRACE};
+pub use rules::{MountRules, Rules, Surroundings};
+pub use targets::Use;
+pub use trees::Trees;

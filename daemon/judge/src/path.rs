@@ -1,11 +1,28 @@
 //! Paths as bytes. An absolute path here has no `.`, `..` or empty segment, and the root is empty.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use smallvec::SmallVec;
 
 pub const PATH_MAX: usize = 4096;
 
 /// Long enough that usual paths stay off the heap.
 pub type Bytes = SmallVec<[u8; 256]>;
+
+pub fn of(path: &Path) -> Bytes {
+    join(b"", path.as_os_str().as_bytes())
+}
+
+pub fn to_std(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(if path.is_empty() { b"/" } else { path }))
+}
+
+/// The path itself, and then each folder above it but the root.
+pub fn upwards(path: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::successors(Some(path), |path| Some(parent(path))).take_while(|path| !path.is_empty())
+}
 
 pub fn segments(path: &[u8]) -> impl Iterator<Item = &[u8]> {
     path.split(|&byte| byte == b'/').filter(|segment| !matches!(*segment, b"" | b"."))

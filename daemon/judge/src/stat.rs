@@ -20,7 +20,7 @@ pub struct Identity {
     device: (u32, u32),
     pub inode: u64,
     /// An inode's number is reused as soon as it is free.
-    born: (i64, u32),
+    pub(crate) born: (i64, u32),
 }
 
 impl Stat {
@@ -64,6 +64,10 @@ impl Stat {
     }
 
     pub fn contract_kind(&self) -> realm_contract::Kind {
-        if self.is_dir() { realm_contract::Kind::Directory } else { realm_contract::Kind::File }
+        contract_kind(self.kind)
     }
+}
+
+pub fn contract_kind(kind: FileType) -> realm_contract::Kind {
+    if kind == FileType::Directory { realm_contract::Kind::Directory } else { realm_contract::Kind::File }
 }

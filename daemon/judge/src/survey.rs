@@ -53,6 +53,8 @@ pub struct Trail {
     /// Every name on the way, links and the last included, each in a real folder.
     pub steps: Vec<PathBuf>,
     pub links: Vec<Link>,
+    /// The whole path as it read at each of those links.
+    pub spellings: Vec<PathBuf>,
     pub found: Result<Entry, Errno>,
     /// A link on the way leads to nothing.
     pub dangles: bool,
@@ -109,7 +111,14 @@ impl Survey {
     pub fn follow(&mut self, path: &Path) -> Trail {
         let real = PathBuf::from("/");
         let found = self.look(&real);
-        let mut trail = Trail { real, steps: Vec::new(), links: Vec::new(), found, dangles: false };
+        let mut trail = Trail {
+            real,
+            steps: Vec::new(),
+            links: Vec::new(),
+            spellings: Vec::new(),
+            found,
+            dangles: false,
+        };
         let mut ahead = Vec::new();
         queue(&mut ahead, path, false);
         while let Some((name, from_link)) = ahead.pop() {
@@ -131,6 +140,8 @@ impl Survey {
                         trail
                             .links
                             .push(Link { path: Raw::from(&trail.real), points_to: Raw::from(&target) });
+                        let rest: PathBuf = ahead.iter().rev().map(|(name, _)| name).collect();
+                        trail.spellings.push(lexical(&trail.real.join(rest)));
                         trail.real.pop();
                         if target.is_absolute() {
                             trail.real = "/".into();

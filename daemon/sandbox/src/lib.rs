@@ -1,8 +1,9 @@
 //! The sandbox: its mount plan, its keeper and init processes, and the gate.
 
+pub mod act;
 mod gate;
-pub mod git;
 mod init;
+mod inspector;
 mod keeper;
 pub mod kernel;
 mod mount;
@@ -16,6 +17,7 @@ mod variables;
 pub mod wire;
 
 pub use init::main as init_main;
+pub use inspector::inspector;
 pub use keeper::main as keeper_main;
 pub use plan::SYSTEM_TREES;
 use realm_judge::path;

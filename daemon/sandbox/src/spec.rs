@@ -1,5 +1,6 @@
 //! What the daemon wants a sandbox to hold, beyond the system trees that every sandbox has.
 
+use realm_judge::Trees;
 pub use realm_judge::survey::Link;
 use realm_proto::bytes::Raw;
 use serde::{Deserialize, Serialize};
@@ -25,6 +26,9 @@ pub struct Spec {
     pub scratch: Raw,
     /// The file that orders renames, shared by the sessions of one workspace. Its folder exists.
     pub rename_lock: Raw,
+    /// Realm's state directory, where the judge keeps its ledger.
+    #[serde(default)]
+    pub state: Raw,
     pub mounts: Vec<Mount>,
     /// Made unless a mount shows the host's own entry at that path.
     pub links: Vec<Link>,
@@ -41,6 +45,20 @@ pub struct Mount {
     pub source: Raw,
     pub target: Raw,
     pub writable: bool,
+    /// File rules hold in what the policy mounts, and not in toolchains.
+    #[serde(default)]
+    pub has_rules: bool,
+}
+
+impl Spec {
+    pub fn trees(&self) -> Trees {
+        let mounts = self.mounts.iter().filter(|mount| mount.has_rules);
+        Trees::new(
+            &self.workspace,
+            self.git_dir.as_deref(),
+            mounts.map(|mount| (&*mount.target, mount.writable)),
+        )
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,10 +5,11 @@
 //! connection replaces the old. A keeper that loses its daemon before `Build` exits.
 
 use realm_contract::Sources;
+use realm_judge::{Case, Surroundings, Trees};
 use realm_proto::api::{Display, Stream, Subject};
-use realm_proto::bytes::Raw;
+use realm_proto::bytes::{self, Raw};
 use realm_proto::link::{Exit, Size};
-use realm_proto::{Denial, Error, Layer, Verdict};
+use realm_proto::{Access, Denial, Error, Layer, Verdict};
 use serde::{Deserialize, Serialize};
 
 use crate::{Spec, Variables};
@@ -78,6 +79,7 @@ pub enum FromKeeper {
         result: Result<Reply, Error>,
     },
     Denied(Denial),
+    Refused(Box<Refused>),
     /// Sent before the command's link hears of it. Its denials have come as `Denied` already.
     Exited {
         process: u64,
@@ -114,6 +116,8 @@ pub enum Reply {
 #[serde(rename_all = "camelCase")]
 pub struct Rules {
     pub sources: Sources,
+    #[serde(default)]
+    pub surroundings: Surroundings,
     /// A denied read of the first path gets the second. Both are relative to the workspace.
     pub stand_ins: Vec<(Raw, Raw)>,
     /// Connections to these loopback ports are asked about, as host `localhost`, and relayed.
@@ -169,6 +173,78 @@ pub struct Question {
     pub layer: Layer,
     pub rule: Option<String>,
     pub reason: Option<String>,
+    /// What a guarded file would become.
+    #[serde(default)]
+    pub change: Option<String>,
+    /// Nobody is asked. The answer is yes if a later question about this path could get one.
+    #[serde(default)]
+    pub only_probes: bool,
+}
+
+impl Question {
+    pub fn about(case: &Case, trees: &Trees, process: Option<u64>, program: String) -> Self {
+        let Case { objection, action, shown, address, .. } = case.clone();
+        let (sha256, change) = shown.map(|shown| (shown.sha256, shown.change)).unzip();
+        let (subject, layer, rule, reason) = match address.unzip() {
+            (None, _) => {
+                let (path, path_base64) = bytes::split(trees.shown(&objection.path));
+                let subject = Subject {
+                    access: objection.access,
+                    path: Some(path),
+                    path_base64,
+                    host: None,
+                    port: None,
+                    sha256,
+                };
+                (subject, objection.layer, objection.rule, objection.reason)
+            }
+            (host, port) => (
+                Subject { access: Access::Connect, path: None, path_base64: None, host, port, sha256 },
+                Layer::Network,
+                None,
+                None,
+            ),
+        };
+        Self { process, program, action, subject, layer, rule, reason, change, only_probes: false }
+    }
+
+    /// Adds why it got no yes.
+    pub fn with_reason(self, reason: &str) -> Self {
+        Self { reason: Some(self.reason.map_or(reason.into(), |why| format!("{why} ({reason})"))), ..self }
+    }
+
+    pub fn into_denial(self, verdict: Verdict, fix: Option<String>) -> Denial {
+        let Self { process: process_id, program, subject, layer, rule, reason, .. } = self;
+        let Subject { access, path, path_base64, host, port, .. } = subject;
+        Denial {
+            process_id,
+            program,
+            access,
+            path,
+            path_base64,
+            host,
+            port,
+            verdict,
+            layer,
+            rule,
+            reason,
+            fix,
+            count: 1,
+        }
+    }
+}
+
+/// A draft that nobody was there to allow. The daemon keeps it, since its program cannot be told.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Refused {
+    pub about: Question,
+    /// Absolute.
+    pub path: Raw,
+    pub content: Raw,
+    pub permissions: u32,
+    /// The SHA-256 of the file that has the name, if one does.
+    pub replaces: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -3,16 +3,18 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use realm_proto::api::{self, Empty, Happened, PathParams, Subject, method};
+use realm_judge::{Case, Party};
+use realm_proto::Error;
+use realm_proto::api::{self, Empty, Happened, PathParams, method};
 use realm_proto::bytes::split_path;
-use realm_proto::{Denial, Error, Verdict};
-use realm_sandbox::wire::Question;
+use realm_sandbox::wire::Answer;
 
 use super::{Daemon, Table};
-use crate::approvals::Refusal;
 use crate::lifecycle::{Session, check_id};
+use crate::locks::{self, Locks};
+use crate::rules::InForce;
 use crate::server::Call;
-use crate::{blocking, files, locks};
+use crate::{blocking, files, host};
 
 pub(super) fn add_methods(table: &mut Table) {
     table.add(method::FileRead, |it, params, call| async move {
@@ -33,6 +35,21 @@ pub(super) fn add_methods(table: &mut Table) {
     });
 }
 
+/// The session in whose name a request comes.
+struct Requester {
+    session_id: String,
+    locks: Arc<Locks>,
+}
+
+impl Party for Requester {
+    /// The file API moves no folder, so no lock below a path is in its way.
+    fn lock_on(&self, path: &[u8], _: bool) -> Option<String> {
+        let table = self.locks.table();
+        let (_, holder) = locks::covering(&table, realm_judge::path::to_std(path), &self.session_id)?;
+        Some(format!("Session {holder} holds a lock on it."))
+    }
+}
+
 impl Daemon {
     /// Runs a file operation under the session's rules, and again after each approval that it needs.
     async fn access<T: Send + 'static>(
@@ -43,42 +60,52 @@ impl Daemon {
     ) -> Result<T, Error> {
         let (sandbox, operation) = (self.lifecycle.live(session_id).await?, Arc::new(operation));
         let _work = sandbox.session.activity.work();
-        let mut approved: Vec<Subject> = Vec::new();
+        let mut approved = Vec::new();
         loop {
             let rules = sandbox.settled_rules().await?;
             sandbox.session.accepts_work()?;
-            let (session, locks) = (sandbox.session.clone(), self.locks.clone());
-            let (operation, subjects) = (operation.clone(), approved.clone());
-            let outcome = blocking(move || {
-                let lock_holder =
-                    &|path: &Path| Some(locks::covering(&locks.table(), path, &session.id)?.1.clone());
-                operation(files::Access {
-                    workspace: &session.workspace,
-                    rules: &rules,
-                    lock_holder,
-                    approved: &subjects,
-                })
-            });
-            let (denial, error) = match outcome.await {
+            let (denial, error) = match self
+                .attempt((session_id, &sandbox.session.workspace), rules, approved.clone(), operation.clone())
+                .await
+            {
                 Ok(done) => return Ok(done),
                 Err(files::Refusal::Error(error)) => return Err(error),
                 Err(files::Refusal::Denied(denial, error)) => (*denial, error),
-                Err(files::Refusal::Ask(question, error)) => {
-                    match call.client.while_here(sandbox.ask(&question)).await? {
-                        Ok(()) => {
-                            approved.push(question.subject);
-                            continue;
-                        }
-                        Err(refusal) => (
-                            unapproved(*question, refusal),
-                            Error { cause: format!("{} ({refusal})", error.cause), ..error },
-                        ),
-                    }
+                Err(files::Refusal::Ask(asked, error)) => {
+                    let (case, question) = *asked;
+                    let Answer::Refuse { verdict, reason, fix } =
+                        call.client.while_here(sandbox.settle(&question)).await?
+                    else {
+                        approved.push(case);
+                        continue;
+                    };
+                    let cause = format!("{} ({reason})", error.cause);
+                    (question.with_reason(&reason).into_denial(verdict, fix), Error { cause, ..error })
                 }
             };
             sandbox.session.note(Happened::Denial(denial));
             return Err(error);
         }
+    }
+
+    pub(super) async fn attempt<T: Send + 'static>(
+        &self,
+        (session_id, workspace): (&str, &Path),
+        rules: Arc<InForce>,
+        approved: Vec<Case>,
+        operation: Arc<impl Fn(files::Access<'_>) -> Result<T, files::Refusal> + Send + Sync + 'static>,
+    ) -> Result<T, files::Refusal> {
+        let (workspace, dirs) = (workspace.to_owned(), self.dirs.clone());
+        let party = Requester { session_id: session_id.into(), locks: self.locks.clone() };
+        blocking(move || {
+            let order = &host::exposure(&dirs.state, &workspace);
+            operation(files::Access {
+                workspace: &workspace,
+                hearing: rules.hearing(&party, &approved)?,
+                order,
+            })
+        })
+        .await
     }
 
     async fn write_file(
@@ -139,23 +166,4 @@ fn lock(path: &Path, holder: &str) -> api::Lock {
 
 fn text(path: &Path) -> String {
     path.to_string_lossy().into_owned()
-}
-
-fn unapproved(question: Question, refusal: Refusal) -> Denial {
-    let Subject { access, path, path_base64, host, port } = question.subject;
-    Denial {
-        process_id: question.process,
-        program: question.program,
-        access,
-        path,
-        path_base64,
-        host,
-        port,
-        verdict: Verdict::Ask,
-        layer: question.layer,
-        rule: question.rule,
-        reason: question.reason.or_else(|| Some(refusal.to_string())),
-        fix: refusal.fix().map(Into::into),
-        count: 1,
-    }
 }

@@ -1,5 +1,6 @@
 //! The methods of the API, and the parts of the daemon that they share.
 
+mod approvals;
 mod discover;
 mod files;
 mod processes;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use jsonrpsee_core::server::RpcModule;
 use jsonrpsee_types::ErrorObjectOwned;
-use realm_proto::api::{self, Empty, Happened, Method, method};
+use realm_proto::api::{self, Empty, Method, method};
 use realm_proto::{Dirs, Error};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
@@ -82,13 +83,6 @@ fn add_daemon_methods(table: &mut Table) {
         it.events.subscribe(&call.client, params.session_id, params.approver);
         Ok::<_, Error>(Empty {})
     });
-    table.add(method::ApprovalList, |it, params, _| async move {
-        it.list_approvals(params.session_id.as_deref())
-    });
-    table.add(method::ApprovalAnswer, |it, params, _| async move {
-        it.approvals.answer(params).map(|()| Empty {})
-    });
-    table.add(method::ApprovalRevoke, |it, params, _| async move { it.revoke(&params.grant_id) });
 }
 
 impl Daemon {
@@ -105,7 +99,13 @@ impl Daemon {
 
     pub fn server(self: &Arc<Self>) -> Arc<Server> {
         let mut table = Table(RpcModule::from_arc(self.clone()));
-        for add in [add_daemon_methods, sessions::add_methods, processes::add_methods, files::add_methods] {
+        for add in [
+            add_daemon_methods,
+            sessions::add_methods,
+            processes::add_methods,
+            files::add_methods,
+            approvals::add_methods,
+        ] {
             add(&mut table);
         }
         let daemon = self.clone();
@@ -165,24 +165,5 @@ impl Daemon {
             async move { daemon.catch_up(&id, wanted).await }
         });
         each.collect::<JoinSet<_>>().join_all().await.into_iter().collect()
-    }
-
-    fn list_approvals(&self, session_id: Option<&str>) -> Result<api::Approvals, Error> {
-        let grants = match session_id.map(|id| self.lifecycle.find(id)).transpose()? {
-            None => self.approvals.grants.list(None)?,
-            Some(Some(session)) => self.approvals.grants.list(Some(&session.workspace))?,
-            Some(None) => Vec::new(),
-        };
-        Ok(api::Approvals { approvals: self.approvals.list(session_id), grants })
-    }
-
-    fn revoke(&self, grant_id: &str) -> Result<Empty, Error> {
-        let grant = self.approvals.grants.revoke(grant_id)?;
-        for session in self.lifecycle.sessions() {
-            if session.workspace.to_string_lossy() == grant.workspace {
-                session.note(Happened::Revoked { grant_id: grant_id.into(), subject: grant.subject.clone() });
-            }
-        }
-        Ok(Empty {})
     }
 }

@@ -197,6 +197,14 @@ impl Ends {
             let cause = "a standard stream is a socket of the host's network";
             return Err(Error::new(Code::PolicyDenied, cause, "pipe it through `cat`"));
         }
+        // A command could write it any escape sequence, past the filter.
+        if keepers[1..].iter().any(rustix::termios::isatty) {
+            return Err(Error::new(
+                Code::PolicyDenied,
+                "a standard stream is a terminal of the host",
+                "ask for a terminal of the session's own",
+            ));
+        }
         Ok(Self { keepers, streams, ours: None })
     }
 }

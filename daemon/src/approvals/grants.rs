@@ -24,9 +24,9 @@ impl Grants {
     }
 
     /// A file that cannot be read grants nothing.
-    pub fn covers(&self, workspace: &Path, subject: &Subject) -> bool {
+    pub fn any(&self, workspace: &Path, covers: impl Fn(&Subject) -> bool) -> bool {
         self.load(&workspace::key(workspace))
-            .is_ok_and(|grants| grants.iter().any(|one| one.subject == *subject))
+            .is_ok_and(|grants| grants.iter().any(|one| covers(&one.subject)))
     }
 
     pub fn add(&self, workspace: &Path, subject: &Subject, grant_id: String) -> Result<(), Error> {

@@ -1,6 +1,7 @@
 //! Questions that wait for a person, and the answers that are remembered.
 
 mod grants;
+mod refused;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -13,6 +14,8 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use self::grants::Grants;
+pub use self::refused::Kept;
+use self::refused::Shelf;
 use crate::events::Events;
 use crate::lifecycle::Session;
 
@@ -21,6 +24,7 @@ const MAX_OPEN: usize = 64;
 
 pub struct Approvals {
     pub grants: Grants,
+    pub refused: Shelf,
     events: Arc<Events>,
     open: Mutex<Vec<Open>>,
 }
@@ -28,6 +32,25 @@ pub struct Approvals {
 /// The answers that last until a session's sandbox ends.
 #[derive(Default)]
 pub struct Remembered(Mutex<HashMap<Subject, Decision>>);
+
+impl Remembered {
+    /// A yes covers the change that was shown. A no covers every change to that file.
+    fn recall(&self, subject: &Subject, covers: impl Fn(&Subject) -> bool) -> Option<Decision> {
+        let (all, file) = (self.0.lock().unwrap(), any_change(subject));
+        let applies = |(known, decision): &(&Subject, &Decision)| match decision {
+            Decision::Allow => covers(known),
+            Decision::Deny => any_change(known) == file,
+        };
+        all.iter()
+            .filter(applies)
+            .map(|(_, decision)| *decision)
+            .min_by_key(|decision| *decision == Decision::Deny)
+    }
+}
+
+fn any_change(subject: &Subject) -> Subject {
+    Subject { sha256: None, ..subject.clone() }
+}
 
 /// Who is asking.
 #[derive(Clone)]
@@ -87,17 +110,21 @@ impl Drop for Waiter<'_> {
 
 impl Approvals {
     pub fn new(dirs: &Dirs, events: Arc<Events>) -> Self {
-        Self { grants: Grants::new(dirs), events, open: Mutex::default() }
+        Self { grants: Grants::new(dirs), refused: Shelf::new(dirs), events, open: Mutex::default() }
     }
 
     /// Settles a question from what is remembered, or else waits for a person.
     pub async fn ask(&self, asker: &Asker, question: &Question, patience: Duration) -> Result<(), Refusal> {
-        let remembered = asker.remembered.0.lock().unwrap().get(&question.subject).copied();
-        match remembered {
+        let (Asker { session, remembered }, subject) = (asker, &question.subject);
+        let covers = |allowed: &Subject| {
+            allowed == subject || (question.only_probes && any_change(allowed) == *subject)
+        };
+        match remembered.recall(subject, covers) {
             Some(Decision::Allow) => return Ok(()),
             Some(Decision::Deny) => return Err(Refusal::Declined),
-            None if self.grants.covers(&asker.session.workspace, &question.subject) => return Ok(()),
-            None if !self.events.has_approver(&asker.session.id) => return Err(Refusal::Unattended),
+            None if self.grants.any(&session.workspace, covers) => return Ok(()),
+            None if !self.events.has_approver(&session.id) => return Err(Refusal::Unattended),
+            None if question.only_probes => return Ok(()),
             None => {}
         }
         let mut waiter = self.join(asker, question, patience)?;
@@ -126,18 +153,7 @@ impl Approvals {
         if own().count() >= MAX_OPEN {
             return Err(Refusal::TooMany);
         }
-        let Question { process, program, action, subject, layer, rule, reason } = question.clone();
-        let approval = Approval {
-            approval_id: short_id(),
-            session_id: asker.session.id.clone(),
-            process_id: process,
-            program,
-            action,
-            subject,
-            layer,
-            rule,
-            reason,
-        };
+        let approval = approval(short_id(), &asker.session.id, question.clone());
         asker.session.note(Happened::Approval { approval: approval.clone() });
         let outcome = watch::Sender::new(Err(Refusal::Withdrawn));
         Ok(waiter(all.push_mut(Open { approval, asker: asker.clone(), deadline: after(patience), outcome })))
@@ -220,6 +236,23 @@ impl Approvals {
             });
             let _ = open.outcome.send(outcome);
         }
+    }
+}
+
+fn approval(approval_id: String, session_id: &str, question: Question) -> Approval {
+    let Question { process: process_id, program, action, subject, layer, rule, reason, change, .. } =
+        question;
+    Approval {
+        approval_id,
+        session_id: session_id.into(),
+        process_id,
+        program,
+        action,
+        subject,
+        layer,
+        rule,
+        reason,
+        change,
     }
 }
 

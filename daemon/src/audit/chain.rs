@@ -16,8 +16,6 @@ use ring::digest::{Context, SHA256};
 use rustix::time::{ClockId, clock_gettime};
 use serde::Deserialize;
 
-use crate::files::hex;
-
 /// Above anything that Realm writes. A longer line is read in pieces, none of which is valid.
 pub const MAX_LINE_BYTES: u64 = 16 << 20;
 const START: &str = r#"{"version":1,"seq":"#;
@@ -98,7 +96,7 @@ impl Chain {
     fn next(&self, body: &[u8]) -> Link {
         let mut covered = self.covered.clone();
         covered.update(body);
-        Link { seq: self.last.seq + 1, hash: hex(covered.finish()) }
+        Link { seq: self.last.seq + 1, hash: faster_hex::hex_string(covered.finish().as_ref()) }
     }
 }
 

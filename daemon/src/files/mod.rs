@@ -1,20 +1,19 @@
 //! The file API: an editor's reads and writes, under the rules that bind the session's commands.
 
-mod judge;
 mod place;
+mod refusal;
 mod write;
 
 use std::path::{Path, PathBuf};
 
-use realm_proto::api::{Entries, Entry, EntryKind, FileContent, PathParams, Subject};
-use realm_proto::{Access as Axis, Code, Denial, Error, bytes};
-use realm_sandbox::wire::Question;
-use ring::digest::{Digest, SHA256, digest};
+use realm_judge::{Hearing, Wanted, digest};
+use realm_proto::api::{Entries, Entry, EntryKind, FileContent, PathParams};
+use realm_proto::{Code, Error, bytes};
 use rustix::fs::{AtFlags, Dir, FileType, OFlags};
 
 use self::place::Place;
-pub use self::write::write;
-use crate::rules::InForce;
+pub use self::refusal::Refusal;
+pub use self::write::{make_refused, write};
 
 /// Even if JSON escapes every byte, such a file fits one message.
 const MAX_FILE_BYTES: usize = 10 << 20;
@@ -24,34 +23,20 @@ const MAX_ENTRIES: usize = 500_000;
 #[derive(Clone, Copy)]
 pub struct Access<'a> {
     pub workspace: &'a Path,
-    pub rules: &'a InForce,
-    /// The other session, if any, whose lock covers a real path.
-    pub lock_holder: &'a dyn Fn(&Path) -> Option<String>,
-    pub approved: &'a [Subject],
-}
-
-#[derive(Debug)]
-pub enum Refusal {
-    Error(Error),
-    /// A rule or a lock refused, which is to be recorded.
-    Denied(Box<Denial>, Error),
-    /// The request can be made again with the question's subject approved.
-    Ask(Box<Question>, Error),
-}
-
-impl From<Error> for Refusal {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
+    pub hearing: Hearing<'a>,
+    /// What the workspace's keepers lock, to order their changes.
+    pub order: &'a Path,
 }
 
 pub fn read(access: Access<'_>, params: &PathParams) -> Result<FileContent, Refusal> {
     let place = Place::of(access.workspace, params)?;
     let file = place.open_file()?.ok_or_else(|| place.explain(rustix::io::Errno::NOENT))?;
+    // The verdict comes second, as it may rest on the bytes being those that git tracks.
     let content = file.content();
-    judge::permit(access, &place, Axis::Read, || judge::is_in_index(access, &place, &content))?;
+    let allowed = access.hearing.may_open(place.resolved.name(), &file.stat, Wanted::READ);
+    allowed.map_err(|stop| Refusal::of(stop, &access.hearing, &place))?;
     let content = content?;
-    let sha256 = sha256(&content);
+    let sha256 = digest(&content);
     Ok(match String::from_utf8(content) {
         Ok(text) => FileContent { content: Some(text), content_base64: None, sha256 },
         Err(raw) => {
@@ -64,8 +49,7 @@ pub fn read(access: Access<'_>, params: &PathParams) -> Result<FileContent, Refu
 pub fn list(access: Access<'_>, params: &PathParams) -> Result<Entries, Refusal> {
     let path = params.path.as_deref().unwrap_or(".");
     let place = Place::find(access.workspace, Some(path), params.path_base64.as_deref())?;
-    let folder =
-        place.open(&place.real, OFlags::RDONLY | OFlags::DIRECTORY).map_err(|error| place.explain(error))?;
+    let folder = place.open(OFlags::RDONLY | OFlags::DIRECTORY).map_err(|error| place.explain(error))?;
     let mut entries = Vec::new();
     for found in Dir::read_from(&folder).map_err(|error| place.explain(error))? {
         let found = found.map_err(|error| place.explain(error))?;
@@ -90,7 +74,7 @@ pub fn list(access: Access<'_>, params: &PathParams) -> Result<Entries, Refusal>
 
 /// Where a path in the workspace leads on the host, whether or not anything is there.
 pub fn real_path(workspace: &Path, params: &PathParams) -> Result<PathBuf, Error> {
-    Ok(Place::of(workspace, params)?.on_host())
+    Ok(Place::of(workspace, params)?.on_host().into())
 }
 
 fn entry_kind(kind: FileType) -> EntryKind {
@@ -100,13 +84,4 @@ fn entry_kind(kind: FileType) -> EntryKind {
         FileType::Symlink => EntryKind::Symlink,
         _ => EntryKind::Other,
     }
-}
-
-fn sha256(content: &[u8]) -> String {
-    hex(digest(&SHA256, content))
-}
-
-pub(crate) fn hex(digest: Digest) -> String {
-    let digits = digest.as_ref().iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    digits.map(|digit| char::from(b"0123456789abcdef"[usize::from(digit)])).collect()
 }

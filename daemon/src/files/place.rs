@@ -10,66 +10,70 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use realm_judge::disk;
+use realm_judge::path::{self, PATH_MAX};
+use realm_judge::stat::Stat;
 use realm_proto::api::PathParams;
 use realm_proto::{Code, Error, bytes};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::MAX_FILE_BYTES;
 use crate::host::shown;
-use crate::host::survey::{self, Survey};
+use crate::host::survey::Survey;
+use crate::rules::Resolved;
 
-const PATH_MAX: usize = 4096;
-
-pub struct Place<'a> {
-    workspace: &'a Path,
+pub struct Place {
     given: PathBuf,
-    /// Relative to the workspace, with no link in it.
-    pub real: PathBuf,
-    /// The path as it reads, if that too is in the workspace.
-    pub spelled: Option<PathBuf>,
+    pub resolved: Resolved,
 }
 
 /// A regular file, held but not opened for reading.
 pub struct Held<'a> {
-    place: &'a Place<'a>,
+    place: &'a Place,
     handle: File,
+    pub stat: Stat,
     pub metadata: Metadata,
 }
 
-impl<'a> Place<'a> {
-    pub fn of(workspace: &'a Path, params: &PathParams) -> Result<Self, Error> {
+impl Place {
+    pub fn of(workspace: &Path, params: &PathParams) -> Result<Self, Error> {
         Self::find(workspace, params.path.as_deref(), params.path_base64.as_deref())
     }
 
-    pub fn find(workspace: &'a Path, text: Option<&str>, base64: Option<&str>) -> Result<Self, Error> {
+    pub fn find(workspace: &Path, text: Option<&str>, base64: Option<&str>) -> Result<Self, Error> {
         let given = bytes::join_path("path", text, base64)?;
         if given.as_os_str().len() >= PATH_MAX || given.as_os_str().as_bytes().contains(&0) {
             let cause = format!("the path holds a NUL, or is over the limit of {} bytes", PATH_MAX - 1);
             return Err(Error::new(Code::SchemaInvalid, cause, "give a path that Linux allows"));
         }
-        let path = workspace.join(&given);
-        let inside = |path: PathBuf| path.strip_prefix(workspace).ok().map(Path::to_owned);
-        let real = inside(Survey::default().follow(&path).real).ok_or_else(|| {
-            let cause = format!("`{}` leads out of the workspace {}", shown(&given), shown(workspace));
-            Error::new(Code::PathEscape, cause, "give a path inside it")
-        })?;
-        Ok(Self { workspace, given, real, spelled: inside(survey::lexical(&path)) })
+        let place = Self::at(&workspace.join(&given), given)?;
+        if !place.on_host().starts_with(workspace) {
+            let cause = format!("{place} leads out of the workspace {}", shown(workspace));
+            return Err(Error::new(Code::PathEscape, cause, "give a path inside it"));
+        }
+        Ok(place)
     }
 
-    pub fn on_host(&self) -> PathBuf {
-        self.workspace.iter().chain(&self.real).collect()
+    /// `path` is absolute, and `given` is how messages name it.
+    pub fn at(path: &Path, given: PathBuf) -> Result<Self, Error> {
+        match Resolved::of(&Survey::default().follow(path)) {
+            Ok(resolved) => Ok(Self { given, resolved }),
+            Err(error) => Err(Error::new(
+                Code::PolicyDenied,
+                format!("cannot use `{}`: {error}", shown(&given)),
+                "give the name that its folder lists",
+            )),
+        }
     }
 
-    /// Opens a real name in the workspace.
-    pub fn open(&self, name: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-        openat2(
-            CWD,
-            self.workspace.join(name),
-            flags | OFlags::CLOEXEC,
-            Mode::empty(),
-            ResolveFlags::NO_SYMLINKS,
-        )
+    /// It has no link in it.
+    pub fn on_host(&self) -> &Path {
+        path::to_std(&self.resolved.path)
+    }
+
+    pub fn open(&self, flags: OFlags) -> Result<OwnedFd, Errno> {
+        disk::open(&self.resolved.path, flags)
     }
 
     /// None if nothing is there. A FIFO or a device is never opened, which could block or act.
@@ -84,12 +88,17 @@ impl<'a> Place<'a> {
         if self.given.as_os_str().as_bytes().ends_with(b"/") {
             return Err(not_a_file());
         }
-        let handle = match self.open(&self.real, OFlags::PATH) {
+        let handle = match self.open(OFlags::PATH) {
             Err(Errno::NOENT) => return Ok(None),
             handle => File::from(handle.map_err(|error| self.explain(error))?),
         };
         let metadata = handle.metadata().map_err(|error| self.explain(error))?;
-        if metadata.is_file() { Ok(Some(Held { place: self, handle, metadata })) } else { Err(not_a_file()) }
+        let stat = Stat::of(&handle).map_err(|error| self.explain(error))?;
+        if stat.is_file() {
+            Ok(Some(Held { place: self, handle, stat, metadata }))
+        } else {
+            Err(not_a_file())
+        }
     }
 
     pub fn explain(&self, error: impl Into<io::Error>) -> Error {
@@ -117,7 +126,7 @@ impl<'a> Place<'a> {
     }
 }
 
-impl fmt::Display for Place<'_> {
+impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "`{}`", shown(&self.given))
     }

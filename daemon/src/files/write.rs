@@ -1,24 +1,23 @@
-//! Replacing a file atomically: a draft beside it, then a rename.
+//! Replacing a file whole or not at all.
 
-use std::cell::LazyCell;
-use std::fs::{File, Metadata, Permissions};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, RandomState};
-use std::io::{self, Write};
-use std::os::fd::OwnedFd;
-use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
-use std::path::Path;
+use std::fs::File;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::os::fd::AsFd;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::sync::Mutex;
 
+use realm_judge::disk::{self, Stamp};
+use realm_judge::{Guard, Hearing, Made, Stop, Wanted, digest, path};
 use realm_proto::api::{FileWriteParams, FileWritten};
-use realm_proto::{Access as Axis, Code, Error, bytes};
-use rustix::fs::{AtFlags, Mode, OFlags};
+use realm_proto::{Code, Error, bytes};
+use realm_sandbox::act::order::{self, Order};
+use realm_sandbox::act::{Effect, Intake, Named, OwnDescriptors, Snapshot};
+use realm_sandbox::wire::Refused;
+use rustix::fs::Mode;
 use rustix::io::Errno;
 
 use super::place::{Held, Place};
-use super::{Access, Refusal, judge, sha256};
-
-/// The built-in rules cover this name, so no session can open or move a draft.
-const DRAFT_PREFIX: &str = ".realm.installing-";
+use super::{Access, Refusal};
 
 /// Writes to one path take turns, so that of two with the same `ifMatchSha256` only one succeeds.
 static TURNS: [Mutex<()>; 64] = [const { Mutex::new(()) }; 64];
@@ -27,37 +26,119 @@ pub fn write(access: Access<'_>, params: &FileWriteParams) -> Result<FileWritten
     let place = Place::find(access.workspace, params.path.as_deref(), params.path_base64.as_deref())?;
     let content = bytes::join("content", params.content.as_deref(), params.content_base64.as_deref())?;
     place.check_size(content.len() as u64)?;
-    let turn = BuildHasherDefault::<DefaultHasher>::new().hash_one(place.on_host()) as usize % TURNS.len();
-    let _turn = TURNS[turn].lock().unwrap();
+    let expected = params.if_match_sha256.as_deref().map(Some);
+    Save { access, place: &place, content: &content, permissions: None, expected }.run()?;
+    Ok(FileWritten { sha256: digest(&content) })
+}
 
-    let old = place.open_file()?;
-    let old_content = LazyCell::new(|| old.as_ref().map(Held::content));
-    let has_no_secret =
-        || old_content.as_ref().is_none_or(|content| judge::is_in_index(access, &place, content));
-    judge::require_unlocked(access, &place)?;
-    judge::permit(access, &place, Axis::Write, has_no_secret)?;
-    if let Some(expected) = &params.if_match_sha256 {
-        // The outcome tells of the content.
-        judge::permit(access, &place, Axis::Read, has_no_secret)?;
-        if !old_content.clone().transpose()?.is_some_and(|old| sha256(&old).eq_ignore_ascii_case(expected)) {
-            return Err(conflict(&place).into());
+/// Makes a change that nobody was there to allow, unless the file has changed since.
+pub fn make_refused(access: Access<'_>, refused: &Refused) -> Result<(), Refusal> {
+    let place = Place::at(&refused.path, refused.path.to_path_buf())?;
+    if place.on_host() != &*refused.path || !access.hearing.judge.trees.hold(&place.resolved.path) {
+        return Err(conflict(&place).into());
+    }
+    let (content, permissions) = (refused.content.as_bytes(), Some(refused.permissions));
+    Save { access, place: &place, content, permissions, expected: Some(refused.replaces.as_deref()) }.run()
+}
+
+struct Save<'a> {
+    access: Access<'a>,
+    place: &'a Place,
+    content: &'a [u8],
+    /// By default those of the file that is replaced.
+    permissions: Option<u32>,
+    /// If set, the hash of the file that is replaced, or `None` for no file.
+    expected: Option<Option<&'a str>>,
+}
+
+impl Save<'_> {
+    fn run(&self) -> Result<(), Refusal> {
+        let (place, hearing) = (self.place, &self.access.hearing);
+        let turn =
+            BuildHasherDefault::<DefaultHasher>::new().hash_one(place.on_host()) as usize % TURNS.len();
+        let _turn = TURNS[turn].lock().unwrap();
+        let refusal = |stop| Refusal::of(stop, hearing, place);
+
+        let (stamp, old) = (Stamp::at(&place.resolved.path), place.open_file()?);
+        let guard = self.decide(old.as_ref()).map_err(refusal)?;
+        if let Some(expected) = self.expected {
+            let found = old.as_ref().map(Held::content).transpose()?.map(|content| digest(&content));
+            if found != expected.map(str::to_ascii_lowercase) {
+                return Err(conflict(place).into());
+            }
+        }
+        // Storing the bytes takes time, in which a command may change what was relied on.
+        let is_unchanged = || {
+            hearing.judge.look_afresh();
+            let is_same_file = self.expected.is_none() || Stamp::at(&place.resolved.path) == stamp;
+            Ok(is_same_file && self.decide(old.as_ref())? == guard)
+        };
+        match self.install(old.as_ref(), guard.as_ref(), is_unchanged).map_err(refusal)? {
+            true => Ok(()),
+            false => Err(conflict(place).into()),
         }
     }
 
-    let draft = Draft::create(open_folder(access, &place)?, old.as_ref().map(|old| &old.metadata), &content);
-    let draft = draft.map_err(|error| place.explain(error))?;
-    // Storing the draft took time, in which a command may have changed what was relied on.
-    let version = |file: &Held<'_>| (file.metadata.ino(), file.metadata.ctime(), file.metadata.ctime_nsec());
-    let relied_on_old = LazyCell::get(&old_content).is_some();
-    if relied_on_old && place.open_file()?.as_ref().map(version) != old.as_ref().map(version) {
-        return Err(conflict(&place).into());
+    fn decide(&self, old: Option<&Held<'_>>) -> Result<Option<Guard>, Stop> {
+        let (hearing, name) = (&self.access.hearing, self.place.resolved.name());
+        // With an expected hash, the outcome tells of the content.
+        let wanted = Wanted { reads: self.expected.is_some(), writes: true };
+        match old {
+            Some(old) => hearing.may_open(name, &old.stat, wanted),
+            None => hearing.may_create(name, false, || false).map(|creation| creation.guard),
+        }
     }
-    judge::require_unlocked(access, &place)?;
-    draft.install(&place).map_err(|error| place.explain(error))?;
-    Ok(FileWritten { sha256: sha256(&content) })
+
+    /// False if something has changed, so that nothing was installed.
+    fn install(
+        &self,
+        old: Option<&Held<'_>>,
+        guard: Option<&Guard>,
+        is_unchanged: impl Fn() -> Result<bool, Stop>,
+    ) -> Result<bool, Stop> {
+        let (hearing, own, path) =
+            (&self.access.hearing, &OwnDescriptors::open()?, &self.place.resolved.path);
+        let missing = missing_folders(hearing, path)?;
+        let examine = |guard, file: &File| {
+            let intake = Intake::examine_file(hearing, own, path, guard, file.as_fd())?;
+            intake.require(hearing).map(|()| intake)
+        };
+        // No folder is made for bytes that are then refused.
+        if let Some(guard) = guard.filter(|_| !missing.is_empty()) {
+            examine(guard, &self.store(old)?)?;
+        }
+        missing.into_iter().rev().try_for_each(|folder| make_folder(own, folder))?;
+        let file = &self.store(old)?;
+        let Some(guard) = guard else {
+            file.sync_data()?;
+            let order = Order(File::open(self.access.order)?.into());
+            let _held = order.shared()?;
+            let folder = disk::open(path::parent(path), disk::FOLDER)?;
+            let at = Named { folder: folder.as_fd(), name: path::last_name(path) };
+            let install = || Effect::Install { file, at, replaces: true, is_durable: false }.apply(own);
+            return Ok(is_unchanged()?.then(install).transpose()?.is_some());
+        };
+        let intake = examine(guard, file)?;
+        order::alone_and_counted(self.access.order, || {
+            let is_current = is_unchanged()? && intake.is_current(hearing);
+            Ok(is_current.then(|| intake.install(hearing, own, true)).transpose()?.is_some())
+        })?
+    }
+
+    fn store(&self, old: Option<&Held<'_>>) -> std::io::Result<File> {
+        let permissions = self.permissions.or(old.map(|old| old.stat.permissions & 0o777));
+        let Snapshot(file) =
+            Snapshot::of_bytes(self.content, path::parent(&self.place.resolved.path), permissions)?;
+        if let Some(Held { metadata, .. }) = old {
+            // Another user's file becomes ours, as in any editor that saves by rename.
+            let _ = fchown(&file, Some(metadata.uid()), Some(metadata.gid()))
+                .or_else(|_| fchown(&file, None, Some(metadata.gid())));
+        }
+        Ok(file)
+    }
 }
 
-fn conflict(place: &Place<'_>) -> Error {
+fn conflict(place: &Place) -> Error {
     Error::new(
         Code::WriteConflict,
         format!("{place} has changed or is gone"),
@@ -65,60 +146,18 @@ fn conflict(place: &Place<'_>) -> Error {
     )
 }
 
-/// The file's folder. Missing ones are made, but none unless the rules allow them all.
-fn open_folder(access: Access<'_>, place: &Place<'_>) -> Result<OwnedFd, Refusal> {
-    let open = |name: &Path| place.open(name, OFlags::PATH | OFlags::DIRECTORY);
-    let folders = place.real.ancestors().skip(1).filter(|name| name.file_name().is_some());
-    let missing: Vec<&Path> = folders.take_while(|name| matches!(open(name), Err(Errno::NOENT))).collect();
-    missing.iter().try_for_each(|name| judge::permit_new_folder(access, name))?;
-    for name in missing.into_iter().rev() {
-        let (parent, last) = split(name);
-        match open(parent).and_then(|parent| rustix::fs::mkdirat(parent, last, Mode::from(0o777))) {
-            Ok(()) | Err(Errno::EXIST) => {}
-            Err(error) => return Err(place.explain(error).into()),
-        }
-    }
-    Ok(open(split(&place.real).0).map_err(|error| place.explain(error))?)
+/// Those above a file, the innermost first. It fails unless the rules allow them all.
+fn missing_folders<'p>(hearing: &Hearing<'_>, file: &'p [u8]) -> Result<Vec<&'p [u8]>, Stop> {
+    let is_missing = |folder: &&[u8]| matches!(disk::open(folder, disk::FOLDER), Err(Errno::NOENT));
+    let missing = path::upwards(path::parent(file)).take_while(is_missing);
+    missing.map(|folder| hearing.may_make(folder.into(), Made::Folder).map(|_| folder)).collect()
 }
 
-fn split(name: &Path) -> (&Path, &Path) {
-    (name.parent().unwrap_or(name), name.file_name().unwrap_or_default().as_ref())
-}
-
-/// Removed on drop, unless it was installed.
-struct Draft {
-    folder: OwnedFd,
-    name: String,
-}
-
-impl Draft {
-    fn create(folder: OwnedFd, like: Option<&Metadata>, content: &[u8]) -> io::Result<Self> {
-        let name = format!("{DRAFT_PREFIX}{:016x}", RandomState::new().hash_one(()));
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mode = Mode::from(if like.is_some() { 0o600 } else { 0o666 });
-        let mut file = File::from(rustix::fs::openat(&folder, &name, flags, mode)?);
-        let draft = Self { folder, name };
-        file.write_all(content)?;
-        if let Some(old) = like {
-            // Another user's file becomes ours, as in any editor that saves by rename.
-            let _ = fchown(&file, Some(old.uid()), Some(old.gid()))
-                .or_else(|_| fchown(&file, None, Some(old.gid())));
-            file.set_permissions(Permissions::from_mode(old.mode() & 0o777))?;
-        }
-        file.sync_data()?;
-        Ok(draft)
-    }
-
-    fn install(self, place: &Place<'_>) -> Result<(), Errno> {
-        // By name again: if the folder was moved meanwhile, the draft is not found there.
-        let (parent, last) = split(&place.real);
-        let folder = place.open(parent, OFlags::PATH | OFlags::DIRECTORY)?;
-        rustix::fs::renameat(&folder, &self.name, &folder, last)
-    }
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        let _ = rustix::fs::unlinkat(&self.folder, &self.name, AtFlags::empty());
+fn make_folder(own: &OwnDescriptors, folder: &[u8]) -> Result<(), Errno> {
+    let parent = disk::open(path::parent(folder), disk::FOLDER)?;
+    let at = Named { folder: parent.as_fd(), name: path::last_name(folder) };
+    match (Effect::MakeFolder { at, mode: Mode::from(0o777) }).apply(own) {
+        Err(Errno::EXIST) => Ok(()),
+        made => made.map(drop),
     }
 }

@@ -88,7 +88,7 @@ pub(super) fn was_exposed(state: &Path, path: &Path) -> bool {
     exposure(state, path).exists()
 }
 
-fn exposure(state: &Path, path: &Path) -> PathBuf {
+pub fn exposure(state: &Path, path: &Path) -> PathBuf {
     state.join("exposed").join(workspace::key(path))
 }
 

@@ -19,7 +19,7 @@ use std::path::Path;
 
 pub(crate) use realm_judge::survey;
 
-pub(crate) use self::home::was_git_top;
+pub(crate) use self::home::{exposure, was_git_top};
 pub use self::home::{home_store, purge_home};
 pub use self::setup::Setup;
 use crate::policy::Policy;

@@ -15,6 +15,9 @@ use crate::policy::Grant;
 use crate::rules::InForce;
 use crate::workspace;
 
+/// The purpose of the mounts that the policy lists.
+const GRANTED: &str = "policy";
+
 #[derive(Debug, Default)]
 pub struct Contents {
     pub mounts: Vec<Mount>,
@@ -42,7 +45,12 @@ pub fn described(path: &Path, writable: bool, purpose: &str) -> Mounted {
 impl Contents {
     fn mount(&mut self, path: &Path, writable: bool, purpose: &str) {
         if !self.mounts.iter().any(|mount| *mount.target == *path) {
-            self.mounts.push(Mount { source: path.into(), target: path.into(), writable });
+            self.mounts.push(Mount {
+                source: path.into(),
+                target: path.into(),
+                writable,
+                has_rules: purpose == GRANTED,
+            });
             self.mounted.push(described(path, writable, purpose));
         }
     }
@@ -87,7 +95,7 @@ impl Contents {
             }
             self.keep_links(&trail);
             if !trail.real.starts_with(&*bounds.workspace) || trail.is(FileType::Socket) {
-                self.mount(&trail.real, grant.writable, "policy");
+                self.mount(&trail.real, grant.writable, GRANTED);
             } else if !grant.writable {
                 self.notices.push(format!(
                     "the policy mounts {} read-only, but it is part of this workspace, so the rules decide; \
@@ -131,7 +139,7 @@ fn objection(
     if !grant.writable {
         return None;
     }
-    // Nothing judges a write to a mount, so what guards the session must not be in one.
+    // What guards the session must stay out of its reach, whatever the rules say.
     let mut guarding = workspace::out_of_reach(dirs, &rules.policy);
     guarding.extend(rules.contract_path.clone().map(|path| ("the contract", path)));
     guarding.into_iter().find_map(|(what, path)| {

@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::bounds::Bounds;
 use super::mounts::{Contents, described};
-use super::survey::Survey;
+use super::survey::{self, Survey};
 use super::{etc, git, home, home_files, logins, program_name, search_path, toolchains};
 use crate::egress::HostPattern;
 use crate::policy::{Grant, Policy, Profile};
@@ -62,7 +62,7 @@ impl Setup {
     /// `workspace` is real, and has been admitted.
     pub fn prepare(
         dirs: &Dirs,
-        rules: &InForce,
+        rules: &Arc<InForce>,
         session_id: &str,
         workspace: &Path,
         profile: Option<&str>,
@@ -91,6 +91,7 @@ impl Setup {
             home_store: home::open(dirs, workspace, profile)?.into(),
             scratch: home::scratch(dirs, session_id)?.into(),
             rename_lock: home::expose(dirs, workspace)?.into(),
+            state: survey::real(&dirs.state).into(),
             mounts: contents.mounts,
             links: contents.links,
             files: contents.files,

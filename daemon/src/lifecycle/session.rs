@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use realm_proto::api::{Event, Happened, SessionSummary, Snapshot, State};
+use realm_proto::api::{Approval, Event, Happened, SessionSummary, Snapshot, State};
 use realm_proto::bytes::Raw;
 use realm_proto::{Code, Dirs, Error, printable};
 
@@ -136,7 +136,18 @@ impl Session {
     /// Audits and announces what has happened.
     pub fn note(self: &Arc<Self>, what: Happened) {
         let event = Event { session_id: self.id.clone(), at: now(), what };
-        let written = self.audit(&event);
+        let written = match &event.what {
+            // A change can hold a secret. Its hash is in the subject.
+            Happened::Approval { approval } if approval.change.is_some() => {
+                let approval = Approval { change: None, ..approval.clone() };
+                self.audit(&Event {
+                    what: Happened::Approval { approval },
+                    session_id: self.id.clone(),
+                    at: event.at.clone(),
+                })
+            }
+            _ => self.audit(&event),
+        };
         if written.is_err() {
             self.inner.lock().unwrap().journal.lose();
         }

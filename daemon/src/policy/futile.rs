@@ -1,7 +1,8 @@
 //! Refuses an `allow` rule that is aimed at a built-in rule. It cannot lift one, so it would do nothing.
 
-use realm_contract::{Evaluator, GuardKind, Kind, ParseError, Rule, Sources};
-use realm_proto::{Access, Layer, Verdict, printable};
+use realm_contract::{Builtin, Evaluator, Kind, ParseError, Rule, Sources};
+use realm_judge::Guard;
+use realm_proto::{Access, Verdict, printable};
 
 use super::Policy;
 
@@ -35,18 +36,24 @@ fn without_allows(Policy { mut rules, credential_allow, .. }: Policy) -> Evaluat
     Evaluator::new(&Sources { policy_rules: rules, credential_allow, ..Sources::default() })
 }
 
-struct Obstacle<'a> {
-    rule: &'a str,
+struct Obstacle {
+    rule: String,
     fix: &'static str,
 }
 
-fn built_in_obstacle<'a>(evaluator: &'a Evaluator, path: &str, access: Access) -> Option<Obstacle<'a>> {
+fn built_in_obstacle(evaluator: &Evaluator, path: &str, access: Access) -> Option<Obstacle> {
     let ruling = evaluator.judge(path.as_bytes(), Kind::File).ruling(access);
-    let fix = match ruling.verdict {
-        _ if ruling.layer != Layer::Builtin => return None,
-        _ if ruling.guard == Some(GuardKind::Credential) => "list the glob under `credentialAllow` instead",
-        Verdict::Ask => "remove it, and answer `always` when Realm asks about the file",
-        _ => "remove it, and change such files from outside the sandbox",
+    let fix = match ruling.builtin {
+        Some(Builtin::Credential) => "list the glob under `credentialAllow` instead",
+        Some(Builtin::SelfProtection) => "remove it, and change such files from outside the sandbox",
+        None => {
+            let guard = Guard::by_name(path.as_bytes())
+                .filter(|_| access == Access::Write && ruling.verdict == Verdict::Allow)?;
+            return Some(Obstacle {
+                rule: guard.objection(&[]).rule?,
+                fix: "remove it, and answer when Realm shows a change to the file",
+            });
+        }
     };
-    Some(Obstacle { rule: ruling.rule?, fix })
+    Some(Obstacle { rule: ruling.rule?.into(), fix })
 }

@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use realm_contract::Contract;
+use realm_judge::{CONTRACT_FOLDERS, CONTRACT_NAMES};
 use realm_proto::{Dirs, Error};
 
 use crate::host::survey::{Survey, Trail};
 use crate::host::{document, shown};
-
-pub const FOLDERS: [&str; 2] = [".realm", ".deepcode"];
-pub const NAMES: [&str; 2] = ["file-contract.yaml", "file-contract.yml"];
 
 #[derive(Default)]
 pub struct Search {
@@ -30,7 +28,7 @@ pub struct Found {
 pub fn search(survey: &mut Survey, dirs: &Dirs, workspace: &Path) -> Search {
     let mut search = Search::default();
     for (folder, base) in places(survey, dirs, workspace) {
-        for path in NAMES.map(|name| folder.join(name)) {
+        for path in CONTRACT_NAMES.map(|name| folder.join(name)) {
             let trail = survey.follow(&path);
             match &search.found {
                 None if trail.is_absent() => search.keep_linked_way(trail),
@@ -76,6 +74,6 @@ fn places<'a>(survey: &mut Survey, dirs: &Dirs, workspace: &'a Path) -> Vec<(Pat
     let parents =
         workspace.ancestors().skip(1).take_while(|parent| !home.starts_with(parent) && is_own(parent));
     let bases = std::iter::once(workspace).chain(parents);
-    let projects = bases.flat_map(|base| FOLDERS.map(|folder| (base.join(folder), base)));
+    let projects = bases.flat_map(|base| CONTRACT_FOLDERS.map(|folder| (base.join(folder), base)));
     projects.chain([(dirs.config.clone(), workspace), (dirs.home.join(".deepcode"), workspace)]).collect()
 }

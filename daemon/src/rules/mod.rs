@@ -2,17 +2,20 @@
 
 mod case;
 mod contract;
-mod guards;
+mod hearing;
 mod report;
 mod source;
+mod targets;
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
-use realm_contract::{Evaluator, Sources};
+use realm_contract::Sources;
+use realm_judge::{MountRules, Surroundings};
 use realm_proto::{Dirs, Error};
 use realm_sandbox::wire;
 
+use self::hearing::Bench;
+pub use self::hearing::{Onlooker, Resolved};
 pub use self::report::{check, init, show};
 pub use self::source::Source;
 use crate::host::survey::Survey;
@@ -25,7 +28,8 @@ pub struct InForce {
     pub contract_path: Option<PathBuf>,
     /// What the user should hear once.
     pub notices: Vec<String>,
-    evaluator: OnceLock<Evaluator>,
+    surroundings: Surroundings,
+    bench: Bench,
 }
 
 /// One look at the disk.
@@ -37,23 +41,16 @@ struct Reading {
 }
 
 impl InForce {
-    pub fn new(policy: Policy, sources: Sources) -> Self {
-        Self { policy, sources, ..Self::default() }
-    }
-
     /// The rules as they are on disk. `workspace` is a real path.
     pub fn load(dirs: &Dirs, workspace: &Path) -> Result<Self, Error> {
         Reading::take(dirs, workspace).rules
-    }
-
-    pub fn evaluator(&self) -> &Evaluator {
-        self.evaluator.get_or_init(|| Evaluator::new(&self.sources))
     }
 
     pub fn for_keeper(&self) -> wire::Rules {
         let stand_ins = self.policy.stand_ins.iter();
         wire::Rules {
             sources: self.sources.clone(),
+            surroundings: self.surroundings.clone(),
             stand_ins: stand_ins.map(|(denied, served)| ((&**denied).into(), (&**served).into())).collect(),
             relayed_ports: Vec::new(),
         }
@@ -62,8 +59,15 @@ impl InForce {
 
 impl PartialEq for InForce {
     fn eq(&self, other: &Self) -> bool {
-        (&self.policy, &self.sources, &self.contract_path, &self.notices)
-            == (&other.policy, &other.sources, &other.contract_path, &other.notices)
+        (&self.policy, &self.sources, &self.contract_path, &self.notices, &self.surroundings, &self.bench)
+            == (
+                &other.policy,
+                &other.sources,
+                &other.contract_path,
+                &other.notices,
+                &other.surroundings,
+                &other.bench,
+            )
     }
 }
 
@@ -77,10 +81,23 @@ impl Reading {
             policy.is_some().then(|| dirs.policy()).into_iter().chain(contract_path.clone()).collect();
         let rules = policy.transpose().and_then(|policy| {
             let policy = policy.map(|file| file.for_workspace(workspace)).unwrap_or_default();
+            let targets::Found { targets, user, outside_git_dir } =
+                targets::find(&mut survey, dirs, workspace, &search.steps)?;
+            let (mut mounts, mut roots) = (Vec::new(), Vec::new());
+            // Where two name one path, the later stands.
+            for grant in policy.mounts.iter().rev() {
+                let root = survey.follow(&grant.path).real;
+                if !root.starts_with(workspace) {
+                    mounts.push(mount_rules(&mut survey, dirs, &root)?);
+                    roots.push((root, grant.writable));
+                }
+            }
+            let surroundings = Surroundings { home: (&dirs.home).into(), git: user, mounts };
+            let bench = Bench::new(&dirs.state, workspace, outside_git_dir, roots);
             let mut sources = Sources {
                 policy_rules: policy.rules.clone(),
                 credential_allow: policy.credential_allow.clone(),
-                guards: guards::find(&mut survey, dirs, workspace, &search.steps)?,
+                targets,
                 ignore_case: case::is_ignored(workspace),
                 ..Sources::default()
             };
@@ -88,8 +105,18 @@ impl Reading {
                 sources.contract = found.contract?;
                 sources.workspace_in_contract = found.workspace_in_contract.into();
             }
-            Ok(InForce { contract_path, notices: search.notices, ..InForce::new(policy, sources) })
+            Ok(InForce { policy, sources, contract_path, notices: search.notices, surroundings, bench })
         });
         Self { rules, files, survey }
     }
+}
+
+/// The judge finds the contracts inside a mount by itself, but cannot see one above it.
+fn mount_rules(survey: &mut Survey, dirs: &Dirs, root: &Path) -> Result<MountRules, Error> {
+    let found = contract::search(survey, dirs, root).found;
+    let above = found.filter(|found| !found.workspace_in_contract.as_os_str().is_empty());
+    let inherited = above
+        .map(|found| Ok::<_, Error>((found.contract?, found.workspace_in_contract.into())))
+        .transpose()?;
+    Ok(MountRules { root: root.into(), ignore_case: case::is_ignored(root), inherited })
 }

@@ -5,25 +5,21 @@ use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use realm_contract::{GuardKind, Kind, Rule, Ruling, overrides};
+use realm_contract::{Kind, Rule, overrides};
+use realm_judge::{CONTRACT_FOLDERS, CONTRACT_NAMES, Objection};
 use realm_proto::api::{
     Axes, AxisVerdict, CheckParams, CheckResults, ContractReport, ContractStatus, PathVerdicts, RuleReport,
     WorkspaceParams,
 };
-use realm_proto::{Access, Code, Dirs, Error, Layer, bytes, printable};
-use realm_sandbox::git;
+use realm_proto::{Access, Code, Dirs, Error, Layer, Verdict, bytes, printable};
 use rustix::fs::{FileType, Mode, OFlags};
 
-use super::contract::{self, FOLDERS, NAMES};
-use super::{InForce, Reading};
+use super::{InForce, Onlooker, Reading, Resolved, contract};
 use crate::host::shown;
 use crate::host::survey::{self, Survey, Trail};
 use crate::workspace;
 
-/// A longer credential file is not compared with git's index.
-const MAX_COMPARED_BYTES: usize = 1 << 20;
-
-/// Judges each path as it is spelled and where it really leads. The stricter verdict stands.
+/// Judges each path as the gate would: as it is spelled, and where it really leads.
 pub fn check(workspace: &Path, rules: &InForce, params: &CheckParams) -> Result<CheckResults, Error> {
     let paths: Vec<PathBuf> = match &params.paths_base64 {
         Some(encoded) => encoded
@@ -32,32 +28,22 @@ pub fn check(workspace: &Path, rules: &InForce, params: &CheckParams) -> Result<
             .collect::<Result<_, _>>()?,
         None => params.paths.iter().map(PathBuf::from).collect(),
     };
-    let (git_dir, tracked) = (git::dir_of(workspace), git::Tracked::default());
-    let mut survey = Survey::default();
+    let (hearing, mut survey) = (rules.hearing(&Onlooker, &[])?, Survey::default());
     let judge = |given: &PathBuf| {
-        let path = workspace.join(given);
-        let trail = survey.follow(&path);
-        let mut is_tracked = || {
-            let content = survey.read(&trail, MAX_COMPARED_BYTES).ok()?;
-            let relative = trail.real.strip_prefix(workspace).ok()?;
-            Some(tracked.holds(git_dir.as_ref()?, relative.as_os_str().as_bytes(), &content))
-        };
-        let names = [survey::lexical(&path), trail.real.clone()];
-        let judgements = names.iter().filter_map(|name| name.strip_prefix(workspace).ok()).map(|relative| {
-            let judgement = rules.evaluator().judge(relative.as_os_str().as_bytes(), kind(given, &trail));
-            let is_credential = judgement.ruling(Access::Read).guard == Some(GuardKind::Credential);
-            if is_credential && is_tracked() == Some(true) { judgement.without_secret() } else { judgement }
-        });
-        let judgements: Vec<_> = judgements.collect();
-        let [read, write, execute] = Access::AXES.map(|access| {
-            judgements
-                .iter()
-                .map(|judgement| judgement.ruling(access))
-                .reduce(Ruling::stricter)
-                .map(axis_verdict)
+        let path_on_host = workspace.join(given);
+        let trail = survey.follow(&path_on_host);
+        let resolved = Resolved::of(&trail);
+        let [read, write, execute] = Access::AXES.map(|access| match &resolved {
+            Ok(resolved) => hearing.explain(resolved.name(), kind(given, &trail), access).map(axis_verdict),
+            Err(error) => Some(AxisVerdict {
+                verdict: Verdict::Deny,
+                layer: Layer::Sandbox,
+                rule: None,
+                reason: Some(error.to_string()),
+            }),
         });
         let (path, path_base64) = bytes::split_path(given);
-        let exists = trail.found.is_ok() || names[0].exists();
+        let exists = trail.found.is_ok() || survey::lexical(&path_on_host).exists();
         PathVerdicts { path, path_base64, exists, read, write, execute }
     };
     Ok(CheckResults { results: paths.iter().map(judge).collect() })
@@ -68,9 +54,8 @@ fn kind(given: &Path, trail: &Trail) -> Kind {
     if trail.is(FileType::Directory) || spelled_as_one { Kind::Directory } else { Kind::File }
 }
 
-fn axis_verdict(ruling: Ruling<'_>) -> AxisVerdict {
-    let Ruling { verdict, layer, rule, reason, .. } = ruling;
-    AxisVerdict { verdict, layer, rule: rule.map(Into::into), reason: reason.map(Into::into) }
+fn axis_verdict(Objection { verdict, layer, rule, reason, .. }: Objection) -> AxisVerdict {
+    AxisVerdict { verdict, layer, rule, reason }
 }
 
 /// An invalid contract is a result. An invalid policy is an error.
@@ -135,9 +120,9 @@ pub fn init(dirs: &Dirs, params: &WorkspaceParams) -> Result<ContractReport, Err
         let cause = format!("{} exists already", shown(&own.path));
         return Err(Error::new(Code::WriteConflict, cause, "edit it, or remove it first"));
     }
-    let folder = workspace.join(FOLDERS[0]);
+    let folder = workspace.join(CONTRACT_FOLDERS[0]);
     write_starter(&folder).map_err(|error| {
-        let cause = format!("cannot write {}: {error}", shown(&folder.join(NAMES[0])));
+        let cause = format!("cannot write {}: {error}", shown(&folder.join(CONTRACT_NAMES[0])));
         Error::new(Code::WriteConflict, cause, "make `.realm` a real folder that you can write to")
     })?;
     show(dirs, params)
@@ -149,9 +134,9 @@ fn write_starter(folder: &Path) -> io::Result<()> {
     let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let folder = rustix::fs::open(folder, flags, Mode::empty())?;
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut file = File::from(rustix::fs::openat(&folder, NAMES[0], flags, Mode::from(0o644))?);
+    let mut file = File::from(rustix::fs::openat(&folder, CONTRACT_NAMES[0], flags, Mode::from(0o644))?);
     file.write_all(realm_contract::STARTER.as_bytes()).inspect_err(|_| {
         // Half a starter would be an invalid contract.
-        let _ = rustix::fs::unlinkat(&folder, NAMES[0], rustix::fs::AtFlags::empty());
+        let _ = rustix::fs::unlinkat(&folder, CONTRACT_NAMES[0], rustix::fs::AtFlags::empty());
     })
 }

@@ -2,19 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use realm_contract::Guard;
+use realm_contract::Target;
+use realm_judge::GRACE;
 use realm_proto::{Dirs, Error};
 use tokio::sync::Notify;
 
-use super::{InForce, Reading, guards};
+use super::{InForce, Reading, targets};
 use crate::host::survey::Survey;
 use crate::host::watch;
-
-/// Some editors move a file away and then write its successor. For this long, a contract or policy
-/// that has gone is expected back, and its rules stay.
-const GRACE: Duration = Duration::from_millis(600);
 
 type Outcome = Result<Arc<InForce>, Error>;
 
@@ -31,7 +28,7 @@ struct State {
     outcome: Outcome,
     files: Vec<PathBuf>,
     /// Those of the last valid rules.
-    guards: Vec<Guard>,
+    targets: Vec<Target>,
     survey: Arc<Survey>,
     /// Set while one of `files` is gone.
     grace_ends: Option<Instant>,
@@ -54,19 +51,19 @@ impl Source {
         }
         let Reading { mut rules, files, survey } = Reading::take(&self.dirs, &self.workspace);
         if let (Ok(rules), Some(state)) = (&mut rules, state.as_ref()) {
-            guards::keep_earlier(&mut rules.sources.guards, &state.guards);
+            targets::keep_earlier(&mut rules.sources.targets, &state.targets);
         }
-        let guards = rules.as_ref().ok().map(|rules| rules.sources.guards.clone());
+        let targets = rules.as_ref().ok().map(|rules| rules.sources.targets.clone());
         let (outcome, survey) = (rules.map(Arc::new), Arc::new(survey));
         self.surveyed.notify_one();
         let Some(state) = state.as_mut() else {
-            let guards = guards.unwrap_or_default();
-            let first = State { outcome, files, guards, survey, grace_ends: None, is_news: false };
+            let targets = targets.unwrap_or_default();
+            let first = State { outcome, files, targets, survey, grace_ends: None, is_news: false };
             return state.insert(first).outcome.clone();
         };
         state.survey = survey;
-        if let Some(guards) = guards {
-            state.guards = guards;
+        if let Some(targets) = targets {
+            state.targets = targets;
         }
         let now = Instant::now();
         let one_is_gone = state.files.iter().any(|file| !files.contains(file));

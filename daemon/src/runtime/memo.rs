@@ -2,6 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use realm_proto::{Code, Dirs, Error};
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,7 @@ pub struct Memo {
 
 impl Memo {
     /// It blocks.
-    pub fn prepare(dirs: &Dirs, rules: &InForce, plan: &Plan) -> Result<Self, Error> {
+    pub fn prepare(dirs: &Dirs, rules: &Arc<InForce>, plan: &Plan) -> Result<Self, Error> {
         let Plan { session_id, workspace, profile, tool_dirs } = plan;
         let folder = identity(workspace);
         let setup = Setup::prepare(dirs, rules, session_id, workspace, profile.as_deref(), tool_dirs)?;
@@ -33,7 +34,9 @@ impl Memo {
     }
 
     pub fn suits(&self, policy: &Policy, tool_dirs: &[String]) -> bool {
-        self.check_workspace().is_ok()
+        // A keeper that an upgrade has left running, and that has no ledger, guards by name alone.
+        !self.setup.spec.state.as_bytes().is_empty()
+            && self.check_workspace().is_ok()
             && self.limits == policy.limits.properties()
             && self.setup.covers(policy, tool_dirs)
     }

@@ -5,11 +5,11 @@ use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use realm_proto::{Access, Denial, Verdict};
-use realm_sandbox::wire::{Answer, Question, Request};
+use realm_sandbox::wire::{Answer, Question, Refused, Request};
 use tokio::task::{AbortHandle, JoinSet};
 
 use super::Sandbox;
-use crate::approvals::Refusal;
+use crate::blocking;
 use crate::egress::Ruling;
 
 /// The questions and connections of one sandbox. Dropping it ends them.
@@ -35,28 +35,43 @@ impl Tasks {
 
 impl Sandbox {
     pub(super) fn consider(self: &Arc<Self>, question: u64, about: Question, tasks: &mut Tasks) {
-        let fix = match self.network_ruling(&about) {
-            Some(Ruling::Allow) => return self.channel.answer(question, Answer::Allow),
-            Some(Ruling::Refuse { reason, fix }) => {
-                return self.channel.answer(question, Answer::Refuse { verdict: Verdict::Deny, reason, fix });
-            }
-            Some(Ruling::Ask { fix }) => Some(fix),
-            None => self.socket_fix(&about),
-        };
+        // Most connections need no person, and then no task either.
+        if matches!(self.network_ruling(&about), Some(Ruling::Allow)) {
+            return self.channel.answer(question, Answer::Allow);
+        }
         let sandbox = self.clone();
         let task = tasks.spawn(async move {
-            let answer = match sandbox.ask(&about).await {
-                Ok(()) => Answer::Allow,
-                Err(refusal) => Answer::Refuse {
-                    verdict: Verdict::Ask,
-                    reason: refusal.to_string(),
-                    fix: fix.or(refusal.fix().map(Into::into)),
-                },
-            };
-            sandbox.channel.answer(question, answer);
+            sandbox.channel.answer(question, sandbox.settle(&about).await);
             Some(question)
         });
         tasks.questions.insert(question, task);
+    }
+
+    /// Answers from the network's rules, from what is remembered, or from a person.
+    pub async fn settle(&self, about: &Question) -> Answer {
+        let fix = match self.network_ruling(about) {
+            Some(Ruling::Allow) => return Answer::Allow,
+            Some(Ruling::Refuse { reason, fix }) => {
+                return Answer::Refuse { verdict: Verdict::Deny, reason, fix };
+            }
+            Some(Ruling::Ask { fix }) => Some(fix),
+            None => self.socket_fix(about),
+        };
+        let patience = self.rules().unwrap_or_default().policy.approval_timeout;
+        match self.approvals.ask(&self.asker, about, patience).await {
+            Ok(()) => Answer::Allow,
+            Err(refusal) => Answer::Refuse {
+                verdict: Verdict::Ask,
+                reason: refusal.to_string(),
+                fix: fix.or(refusal.fix().map(Into::into)),
+            },
+        }
+    }
+
+    /// It is stored before the command's exit is passed on.
+    pub(super) async fn keep(&self, refused: Refused) {
+        let (approvals, session) = (self.approvals.clone(), self.session.clone());
+        blocking(move || approvals.refused.keep(&session.id, &session.workspace, refused)).await;
     }
 
     fn network_ruling(&self, about: &Question) -> Option<Ruling> {
@@ -68,11 +83,6 @@ impl Sandbox {
         let path = subject.path.as_ref().filter(|_| subject.access == Access::Connect)?;
         let path = serde_json::json!(self.asker.session.workspace.join(path).to_string_lossy());
         Some(format!("add `mounts: [{{ path: {path} }}]` to the policy"))
-    }
-
-    pub async fn ask(&self, question: &Question) -> Result<(), Refusal> {
-        let patience = self.rules().unwrap_or_default().policy.approval_timeout;
-        self.approvals.ask(&self.asker, question, patience).await
     }
 
     pub(super) fn relay(self: &Arc<Self>, about: Question, mut descriptors: Vec<OwnedFd>, tasks: &mut Tasks) {

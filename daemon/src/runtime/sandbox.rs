@@ -163,6 +163,7 @@ impl Sandbox {
         while let Some((event, descriptors)) = self.channel.event(&mut inbox).await {
             match event {
                 FromKeeper::Denied(denial) => self.session.note(Happened::Denial(denial)),
+                FromKeeper::Refused(refused) => self.keep(*refused).await,
                 FromKeeper::Exited { process, exit } => self.finish(process, exit),
                 FromKeeper::Dropped(count) => self.session.note(Happened::Dropped { count }),
                 FromKeeper::Ask { question, about } => self.consider(question, about, &mut tasks),

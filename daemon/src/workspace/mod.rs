@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use realm_proto::api::Whereabouts;
 use realm_proto::{Code, Dirs, Error, bytes};
 
-use crate::files::hex;
 use crate::host::survey::Survey;
 use crate::host::{shown, was_git_top};
 use crate::policy::Policy;
@@ -111,8 +110,8 @@ pub fn session_id(workspace: &Path, profile: Option<&str>) -> String {
 
 /// Names a workspace's files in the state directory: its folder's name, and a hash of its path.
 pub fn key(workspace: &Path) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, workspace.as_os_str().as_bytes());
-    format!("{}-{:.12}", slug(workspace.file_name().unwrap_or_default().as_bytes()), hex(digest))
+    let digest = realm_judge::digest(workspace.as_os_str().as_bytes());
+    format!("{}-{:.12}", slug(workspace.file_name().unwrap_or_default().as_bytes()), digest)
 }
 
 fn slug(name: &[u8]) -> String {

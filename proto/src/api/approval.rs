@@ -38,6 +38,9 @@ results! {
         pub approvals: Vec<Approval>,
         /// The `always` answers.
         pub grants: Vec<Grant>,
+        /// Changes to guarded files that nobody was there to allow. An answer makes or drops one.
+        #[serde(default)]
+        pub refused: Vec<Approval>,
     }
 
     /// An open question.
@@ -53,6 +56,9 @@ results! {
         pub layer: Layer,
         pub rule: Option<String>,
         pub reason: Option<String>,
+        /// For a guarded file, the lines that it would gain and lose. The audit log leaves this out.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub change: Option<String>,
     }
 
     pub struct Grant {
@@ -76,5 +82,8 @@ results! {
         pub host: Option<String>,
         #[serde(skip_serializing_if = "Option::is_none")]
         pub port: Option<u16>,
+        /// For a guarded file, the hash of the change that is shown. An answer covers that change alone.
+        #[serde(skip_serializing_if = "Option::is_none")]
+        pub sha256: Option<String>,
     }
 }

@@ -1,15 +1,20 @@
 //! Calls that wait: for a person's answer, or for a FIFO's other end. They hold up no other call.
 
-use std::collections::VecDeque;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
+use realm_judge::{Arrival, Case, Stop};
 use rustix::io::{Errno, Result};
 
+use super::drafts::Awaited;
 use super::restart::INTERRUPTED;
-use super::stat::{Identity, Stat};
+use super::stat::Stat;
 use super::worker::Call;
+use crate::act::Intake;
 use crate::wire::{Answer, Question};
+
+/// Copying and checking a larger file takes long enough that another thread should take this one's place.
+const QUICKLY_EXAMINED_BYTES: u64 = 8 << 20;
 
 /// How often a parked caller's signals are looked at. The kernel holds them back and tells nobody.
 pub const TICK: Duration = Duration::from_millis(20);
@@ -26,31 +31,55 @@ const fn bit(signal: i32) -> u64 {
     1 << (signal - 1)
 }
 
-pub struct Asked {
-    pub question: Question,
-    /// None for a name that does not exist.
-    pub object: Option<Identity>,
-    pub content: Option<Vec<u8>>,
-}
-
-impl Asked {
-    pub fn covers(&self, other: &Self) -> bool {
-        let (this, that) = (&self.question, &other.question);
-        (&this.subject, &this.rule, self.object, &self.content)
-            == (&that.subject, &that.rule, other.object, &other.content)
-    }
-}
-
 impl Call<'_> {
+    /// Returns the case if a person lifts it. With `only_probes`, it is enough that one could be asked.
+    pub fn put(&self, case: Case, only_probes: bool) -> Result<Case> {
+        let answer = if case.objection.asks() {
+            self.ask(&Question { only_probes, ..self.question(&case) })
+        } else {
+            self.report_denial(&case);
+            Err(Errno::ACCESS)
+        };
+        if answer.is_err() {
+            self.gate.bring_back(self.thread, &case.objection.path, self.caller.process());
+        }
+        answer.map(|()| case)
+    }
+
+    /// Returns the files once they need no further question, and all that has been allowed so far.
+    pub fn examine(&self, arrivals: &[Arrival], source: Option<OwnedFd>) -> Result<(Intake, Vec<Case>)> {
+        // A session can keep a call coming back here, by changing what was examined.
+        self.gate.listener.is_waiting(self.id).then_some(()).ok_or(Errno::SRCH)?;
+        let source = source.as_ref().map(AsFd::as_fd);
+        let lift = |stop| match stop {
+            Stop::Fail(errno) => Err(errno),
+            Stop::Object(case) => self.put(*case, false),
+        };
+        let examine = || Intake::examine(&self.hearing(), &self.gate.host.own, arrivals, source);
+        let is_large =
+            source.is_some_and(|file| Stat::of(file).is_ok_and(|stat| stat.size > QUICKLY_EXAMINED_BYTES));
+        let examined =
+            if is_large { self.gate.pool.parked(self.gate, examine).ok_or(Errno::AGAIN)? } else { examine() };
+        // Only a denial can stop it so far.
+        let intake = examined.map_err(|stop| lift(stop).err().unwrap_or(Errno::ACCESS))?;
+        let mut answers = self.approved.to_vec();
+        while let Err(stop) = intake.require(&realm_judge::Hearing { approved: &answers, ..self.hearing() }) {
+            answers.push(lift(stop)?);
+        }
+        Ok((intake, answers))
+    }
+
+    pub fn await_drafts(&self, awaited: &Awaited) -> Result<()> {
+        self.park(STOPPING_SIGNALS, || self.gate.drafts.wait(awaited, TICK))
+    }
+
     /// `EACCES` unless it is allowed.
     pub fn ask(&self, question: &Question) -> Result<()> {
         let pending = self.gate.uplink.ask(question.clone());
         match self.park(STOPPING_SIGNALS, || pending.wait(TICK))? {
             Answer::Allow => Ok(()),
             Answer::Refuse { verdict, reason, fix } => {
-                let reason =
-                    Some(question.reason.as_ref().map_or(reason.clone(), |why| format!("{why} {reason}")));
-                self.report(Question { reason, ..question.clone() }, verdict, fix);
+                self.gate.uplink.deny(question.clone().with_reason(&reason).into_denial(verdict, fix));
                 Err(Errno::ACCESS)
             }
         }
@@ -92,39 +121,4 @@ impl Call<'_> {
         }
         result
     }
-
-    /// Notes a file that the caller was just allowed to create.
-    pub fn begin_save(&self, file: &Stat, rule: Option<&str>) {
-        let mut saves = self.gate.saves.0.lock().unwrap();
-        saves.truncate(MAX_SAVES - 1);
-        let (process, rule) = (self.caller.process(), rule.map(Into::into));
-        saves.push_front(Save { file: file.identity, process, rule, began: Instant::now() });
-    }
-
-    /// Whether the caller's command has just been allowed to create `file`, under that same rule.
-    pub fn is_saving(&self, file: &Stat, rule: Option<&str>) -> bool {
-        let is_this = |save: &Save| save.file == file.identity && save.rule.as_deref() == rule;
-        let saves = self.gate.saves.0.lock().unwrap();
-        saves.iter().any(|save| {
-            is_this(save) && save.began.elapsed() < SAVE_TIME && save.process == self.caller.process()
-        })
-    }
-
-    pub fn end_save(&self, file: &Stat) {
-        self.gate.saves.0.lock().unwrap().retain(|save| save.file != file.identity);
-    }
-}
-
-const MAX_SAVES: usize = 64;
-const SAVE_TIME: Duration = Duration::from_secs(30);
-
-/// New files whose creation also covers the rest of one save: their mode, and their rename into place.
-#[derive(Default)]
-pub struct Saves(Mutex<VecDeque<Save>>);
-
-struct Save {
-    file: Identity,
-    process: Option<u64>,
-    rule: Option<String>,
-    began: Instant,
 }

@@ -1,19 +1,20 @@
 //! Changes to a file that need no open for writing: its mode, owner, length and xattrs.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
 
-use realm_contract::GuardKind;
-use realm_proto::Access;
+use realm_judge::{Attribute, Wanted};
 use rustix::fs::{AtFlags, Gid, OFlags, Uid};
 use rustix::io::Errno;
-use rustix::path::DecInt;
 
 use super::decode::{Change, Subject};
 use super::open::writes;
 use super::resolve::{Location, Object, Site};
 use super::worker::Call;
 use super::{Outcome, Result};
+use crate::act::Effect;
 use crate::plan::Area;
+
+const ACL: &[u8] = b"system.posix_acl_access";
 
 impl Call<'_> {
     pub fn change(&self, subject: &Subject, change: &Change) -> Result<Outcome> {
@@ -24,7 +25,10 @@ impl Call<'_> {
             {
                 return Err(Errno::INVAL.into());
             }
-            Subject::Path(at, flags) => (self.steadily(|| self.object(at, *flags))?, false),
+            Subject::Path(at, flags) => match self.draft_at(at, *flags)? {
+                Some(draft) => (draft, true),
+                None => (self.steadily(|| self.object(at, *flags))?, false),
+            },
             Subject::Descriptor(number) => {
                 let fd = self.caller.descriptor(*number)?;
                 let flags = rustix::fs::fcntl_getfl(&fd)?;
@@ -35,10 +39,7 @@ impl Call<'_> {
             }
         };
         match &object.site {
-            Site::At(location) => {
-                self.check_change(&object, location, change, is_open_for_writing)?;
-                self.wrote(location, self.apply(&object, change))?;
-            }
+            Site::At(location) => self.change_named(&object, location, change, is_open_for_writing)?,
             Site::Nowhere(held)
                 if writes(*held) || (object.stat.links == 0 && !matches!(change, Change::Length(_))) =>
             {
@@ -49,7 +50,7 @@ impl Call<'_> {
         Ok(Outcome::Done)
     }
 
-    fn check_change(
+    fn change_named(
         &self,
         object: &Object,
         location: &Location,
@@ -60,60 +61,67 @@ impl Call<'_> {
         if location.area == Area::Proc && self.gate.run_by_root {
             return Err(Errno::PERM.into());
         }
-        let (stat, is_as_tracked) = (&object.stat, || self.is_as_tracked(location, object.fd.as_fd()));
-        let objection = self.objection(location, stat.contract_kind(), Access::Write, is_as_tracked);
-        if matches!(change, Change::Length(_)) {
-            self.enforce(objection, "truncate", Some(stat))?;
-            return self.spare_if_held(
-                location,
-                stat,
-                || rustix::io::fcntl_dupfd_cloexec(&object.fd, 0),
-                "truncate",
-            );
-        }
-        let objection = objection.filter(|objection| {
-            // Whatever let it be opened for writing covers this too. `git init` tries modes on its config.
-            let was_allowed =
-                is_open_for_writing && (objection.asks() || objection.is(GuardKind::Credential));
-            !(was_allowed
-                || objection.is(GuardKind::GitConfig)
-                || self.is_saving(stat, objection.ruling.rule))
-        });
-        self.enforce(objection, "change the attributes of", Some(stat))
+        let attribute = match change {
+            Change::Length(_) if object.stat.is_dir() => return Err(Errno::ISDIR.into()),
+            Change::Length(length) => {
+                if let Some(guard) = self.hearing().may_open(location.name(), &object.stat, Wanted::WRITE)? {
+                    let draft = self.begin_draft(location, guard, Some(object), OFlags::WRONLY, None)?;
+                    return Ok(self.truncate(draft.as_fd(), object.stat.size, *length as u64)?);
+                }
+                self.spare_if_held(location, &object.stat, || object.hold(), "truncate")?;
+                return self.wrote(location, self.apply(object, change));
+            }
+            Change::Mode(mode) => Attribute::Permissions(mode.bits()),
+            // After a version, the first entry of an ACL has the owner's permissions, as a little-endian word.
+            Change::SetXattr { name, value, .. } if name == ACL && value.len() >= 8 => {
+                Attribute::Permissions(object.stat.permissions & !0o700 | u32::from(value[6] & 7) << 6)
+            }
+            _ => Attribute::Other,
+        };
+        self.hearing().may_change(location.name(), &object.stat, attribute, is_open_for_writing)?;
+        self.wrote(location, self.apply(object, change))
     }
 
     fn apply(&self, Object { fd, stat, .. }: &Object, change: &Change) -> rustix::io::Result<()> {
-        // This thread's current directory is the table of descriptors, so the number names the object.
-        let held = DecInt::from_fd(fd);
-        match change {
-            Change::Mode(_) if stat.is_symlink() => Err(Errno::OPNOTSUPP),
-            Change::Mode(mode) => rustix::fs::chmod(held, *mode),
+        let (own, object) = (&self.gate.host.own, fd.as_fd());
+        let effect = match change {
+            Change::Mode(_) if stat.is_symlink() => return Err(Errno::OPNOTSUPP),
+            Change::Mode(mode) => Effect::SetMode { object, mode: *mode },
             Change::Owner(user, group) => {
                 let [user, group] = [user, group].map(|&id| (id != u32::MAX).then_some(id));
+                let effect = Effect::SetOwner {
+                    object,
+                    user: user.map(Uid::from_raw),
+                    group: group.map(Gid::from_raw),
+                };
                 // An id that the namespace does not map is somebody else's.
-                rustix::fs::chownat(
-                    fd,
-                    "",
-                    user.map(Uid::from_raw),
-                    group.map(Gid::from_raw),
-                    AtFlags::EMPTY_PATH,
-                )
-                .map_err(|errno| if errno == Errno::INVAL { Errno::PERM } else { errno })
+                return effect
+                    .apply(own)
+                    .map(drop)
+                    .map_err(|errno| if errno == Errno::INVAL { Errno::PERM } else { errno });
             }
-            Change::Length(_) if stat.is_dir() => Err(Errno::ISDIR),
-            Change::Length(_) if !stat.is_file() => Err(Errno::INVAL),
+            Change::Length(_) if stat.is_dir() => return Err(Errno::ISDIR),
+            Change::Length(_) if !stat.is_file() => return Err(Errno::INVAL),
             Change::Length(length) => {
-                let (file, length) =
-                    (self.gate.host.own.reopen(fd, OFlags::WRONLY | OFlags::NONBLOCK)?, *length as u64);
-                let limit = crate::sys::limit_of(self.caller.thread(), libc::RLIMIT_FSIZE);
-                if length > stat.size && limit.is_some_and(|limit| length > limit) {
-                    crate::sys::kill(self.caller.thread().as_raw_pid(), libc::SIGXFSZ)?;
-                    return Err(Errno::FBIG);
-                }
-                rustix::fs::ftruncate(file, length)
+                let file =
+                    Effect::OpenForWriting { object, flags: OFlags::WRONLY | OFlags::NONBLOCK }.open(own)?;
+                return self.truncate(file.as_fd(), stat.size, *length as u64);
             }
-            Change::SetXattr { name, value, flags } => rustix::fs::setxattr(held, &name[..], value, *flags),
-            Change::RemoveXattr(name) => rustix::fs::removexattr(held, &name[..]),
+            Change::SetXattr { name, value, flags } => {
+                Effect::SetXattr { object, name, value, flags: *flags }
+            }
+            Change::RemoveXattr(name) => Effect::RemoveXattr { object, name },
+        };
+        effect.apply(own).map(drop)
+    }
+
+    /// Under the caller's limit on the size of files.
+    fn truncate(&self, file: BorrowedFd<'_>, size: u64, length: u64) -> rustix::io::Result<()> {
+        let limit = crate::sys::limit_of(self.caller.thread(), libc::RLIMIT_FSIZE);
+        if length > size && limit.is_some_and(|limit| length > limit) {
+            crate::sys::kill(self.caller.thread().as_raw_pid(), libc::SIGXFSZ)?;
+            return Err(Errno::FBIG);
         }
+        Effect::Truncate { file, length }.apply(&self.gate.host.own).map(drop)
     }
 }

@@ -7,10 +7,10 @@ use rustix::fs::{Mode, OFlags, openat};
 use rustix::io::{Errno, Result};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 
-use super::own::read_link;
 use super::path::{Bytes, PATH_MAX};
 use super::stat::Stat;
 use super::{HANDLE, hold};
+use crate::act::read_link;
 use crate::init::tag;
 use crate::sys::read_memory;
 

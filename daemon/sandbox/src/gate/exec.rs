@@ -1,9 +1,5 @@
 //! `execve`, and the tag that init sets just before it.
 
-use std::os::fd::AsFd;
-
-use realm_contract::Kind;
-use realm_proto::Access;
 use rustix::fs::{AtFlags, OFlags};
 use rustix::io::Errno;
 
@@ -16,6 +12,8 @@ impl Call<'_> {
     /// The gate cannot exec for a caller, and the path may change before the kernel reads it. So
     /// `execute` is a guard rail, as it is anyway where a file can be copied.
     pub fn exec(&self, at: &At, flags: AtFlags) -> Result<Outcome> {
+        // The next program may look at what the last one wrote.
+        self.await_drafts_of_command()?;
         if flags.is_empty() && self.gate.system_trees.open(&at.path, OFlags::PATH).is_some() {
             return Ok(Outcome::Continue);
         }
@@ -23,15 +21,7 @@ impl Call<'_> {
         match &object.site {
             Site::At(location) if object.stat.is_file() => {
                 self.check_root_may_read(location, &object.stat)?;
-                // A running program's bytes can be read from its memory.
-                for access in [Access::Execute, Access::Read] {
-                    let is_as_tracked = || self.is_as_tracked(location, object.fd.as_fd());
-                    self.enforce(
-                        self.objection(location, Kind::File, access, is_as_tracked),
-                        "run",
-                        Some(&object.stat),
-                    )?;
-                }
+                self.hearing().may_run(location.name(), &object.stat)?;
             }
             Site::Nowhere(held) if held.contains(OFlags::PATH) => return Err(Errno::ACCESS.into()),
             _ => {}

@@ -35,8 +35,7 @@ impl Call<'_> {
         };
         self.park(u64::MAX, || match has_had_a_writer() {
             true => Some(rustix::io::fcntl_dupfd_cloexec(held, 0)),
-            false => Some(self.gate.host.own.reopen(held, flags))
-                .filter(|opened| !matches!(opened, Err(Errno::INTR))),
+            false => Some(self.open_again(held, flags)).filter(|opened| !matches!(opened, Err(Errno::INTR))),
         })?
     }
 }

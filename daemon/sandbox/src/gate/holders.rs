@@ -12,14 +12,13 @@ use std::str::FromStr;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use realm_contract::Ruling;
-use realm_proto::{Access, Layer, Verdict};
+use realm_judge::Objection;
+use realm_proto::{Layer, Verdict};
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags, StatxFlags, StatxTimestamp, openat, statx};
 use rustix::io::Result;
 use rustix::time::{ClockId, clock_gettime};
 
 use super::caller::field;
-use super::judge::Objection;
 use super::resolve::Location;
 use super::stat::{Identity, Stat};
 use super::worker::Call;
@@ -78,18 +77,8 @@ impl Call<'_> {
         action: &str,
     ) -> super::Result<()> {
         let Some(reason) = self.gate.holder_of(location, file, hold) else { return Ok(()) };
-        let ruling = Ruling {
-            verdict: Verdict::Ask,
-            layer: Layer::Sandbox,
-            rule: None,
-            reason: Some(&reason),
-            guard: None,
-        };
-        self.enforce(
-            Some(Objection { ruling, access: Access::Write, path: &location.path }),
-            action,
-            Some(file),
-        )
+        let objection = Objection::to_writing(&location.path, Verdict::Ask, Layer::Sandbox, reason);
+        Ok(self.hearing().enforce(Some(objection), action, Some(file))?)
     }
 }
 

@@ -1,173 +1,113 @@
-//! Asks the evaluator about a location, and refuses or asks accordingly.
+//! Puts a call before the judge, and tells the user of what was refused.
 
-use std::ffi::OsStr;
-use std::fs::File;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
-
-use realm_contract::{GuardKind, Judgement, Kind, Ruling};
-use realm_proto::api::Subject;
-use realm_proto::{Access, Denial, Layer, Verdict, bytes};
-use rustix::fs::OFlags;
+use realm_judge::{Case, Hearing, Name, Objection, Party, Plan};
+use realm_proto::{Access, Layer, Verdict};
 use rustix::io::Errno;
 
-use super::ask::Asked;
-use super::resolve::{Entry, Location};
+use super::resolve::Location;
 use super::stat::Stat;
 use super::walk::process_of;
-use super::worker::Call;
+use super::worker::{Call, through_closed_folders};
 use super::{Result, Stop, path};
-use crate::git;
+use crate::act::{Effect, Intake};
 use crate::plan::Area;
 use crate::wire::Question;
 
-/// No tracked credential file is compared with git's index past this size.
-const MAX_TRACKED_BYTES: u64 = 16 << 20;
-
-/// An `ask` or a `deny`, and the path that drew it.
-#[derive(Clone, Copy)]
-pub struct Objection<'a> {
-    pub ruling: Ruling<'a>,
-    pub access: Access,
-    pub path: &'a [u8],
-}
-
-impl Objection<'_> {
-    pub fn is(&self, guard: GuardKind) -> bool {
-        self.ruling.guard == Some(guard)
-    }
-
-    pub fn asks(&self) -> bool {
-        self.ruling.verdict == Verdict::Ask
+impl Location {
+    pub fn name(&self) -> Name<'_> {
+        Name { path: &self.path, spelled: &self.spelled }
     }
 }
 
-impl<'a> Call<'a> {
-    pub fn judge(&self, path: &[u8], kind: Kind) -> Option<Judgement<'a>> {
-        Some(self.rules.compiled.evaluator.judge(&self.gate.places.in_contract(path)?, kind))
+impl Party for Call<'_> {
+    fn process(&self) -> Option<u64> {
+        self.caller.process()
     }
 
-    pub fn verdict(&self, path: &[u8], kind: Kind, access: Access) -> Verdict {
-        self.judge(path, kind).map_or(Verdict::Allow, |judgement| judgement.ruling(access).verdict)
+    fn lock_on(&self, path: &[u8], or_below: bool) -> Option<String> {
+        self.rules.locks.on(path, or_below).map(Into::into)
     }
 
-    /// The strictest word on a location under all its spellings. `holds_no_secret` is asked only
-    /// if the built-in credential rule would decide.
-    pub fn objection<'l>(
+    fn layout(&self) -> u64 {
+        self.gate.moves.count()
+    }
+
+    fn look_through_closed_folders(&self, look: &mut dyn FnMut()) {
+        through_closed_folders(look);
+    }
+}
+
+impl Call<'_> {
+    pub fn hearing(&self) -> Hearing<'_> {
+        Hearing {
+            judge: &self.gate.judge,
+            rules: &self.rules.compiled.files,
+            party: self,
+            approved: self.approved,
+        }
+    }
+
+    /// Carries out a change, and tells the user if a read-only mount refused it.
+    pub fn act(&self, location: &Location, effect: Effect<'_>) -> Result<()> {
+        self.wrote(location, effect.apply(&self.gate.host.own)).map(drop)
+    }
+
+    /// Does what a plan asks for, and then `finish`. Unless the plan is empty, hold the order's lock
+    /// alone. If there are bytes to examine, the call stops for that, and comes back here afterwards.
+    pub fn carry_out<T>(
         &self,
-        location: &'l Location,
-        kind: Kind,
-        access: Access,
-        holds_no_secret: impl FnOnce() -> bool,
-    ) -> Option<Objection<'l>>
-    where
-        'a: 'l,
-    {
-        let strictest = |adjust: fn(Judgement<'a>) -> Judgement<'a>| {
-            let paths = [&location.path].into_iter().chain(&location.spelled);
-            let all = paths.filter_map(|path| {
-                Some(Objection { ruling: adjust(self.judge(path, kind)?).ruling(access), access, path })
-            });
-            let objections = all.filter(|objection| objection.ruling.verdict != Verdict::Allow);
-            objections
-                .reduce(|one, other| if other.ruling.verdict > one.ruling.verdict { other } else { one })
-        };
-        let locked = (access == Access::Write).then(|| self.locked(&location.path, false)).flatten();
-        locked.or_else(|| match strictest(|judgement| judgement) {
-            Some(objection) if objection.is(GuardKind::Credential) && holds_no_secret() => {
-                strictest(Judgement::without_secret)
+        plan: Plan,
+        source: Source<'_>,
+        finish: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        if plan.is_empty() {
+            return finish();
+        }
+        let hearing = self.hearing();
+        let intake =
+            self.intake.filter(|intake| intake.is_for(&plan.arrivals) && intake.is_current(&hearing));
+        if intake.is_none() && !plan.arrivals.is_empty() {
+            // What git has just checked out makes the same bytes known in its index and its commits.
+            if !source.is_draft {
+                self.await_drafts_of_command()?;
             }
-            objection => objection,
-        })
-    }
-
-    pub fn locked<'l>(&self, path: &'l [u8], or_below: bool) -> Option<Objection<'l>>
-    where
-        'a: 'l,
-    {
-        let reason = Some(self.rules.locks.on(path, or_below)?);
-        let ruling = Ruling { verdict: Verdict::Deny, layer: Layer::Lock, rule: None, reason, guard: None };
-        Some(Objection { ruling, access: Access::Write, path })
-    }
-
-    /// Goes on only if there is no objection, or a person has lifted it for this very object.
-    pub fn enforce(
-        &self,
-        objection: Option<Objection<'_>>,
-        action: &str,
-        object: Option<&Stat>,
-    ) -> Result<()> {
-        objection.map_or(Ok(()), |objection| self.enforce_for(objection, action, object, None))
-    }
-
-    /// An answer then holds for `content` alone.
-    pub fn enforce_for(
-        &self,
-        objection: Objection<'_>,
-        action: &str,
-        object: Option<&Stat>,
-        content: Option<&[u8]>,
-    ) -> Result<()> {
-        let question = self.question(objection, action);
-        if !objection.asks() {
-            let fix = objection.is(GuardKind::Credential).then(|| credential_fix(&question.subject));
-            self.report(question, Verdict::Deny, fix);
-            return Err(Errno::ACCESS.into());
+            let held = source.hold.map(|hold| hold()).transpose()?;
+            return Err(Stop::Examine(Box::new((plan.arrivals, held))));
         }
-        let asked =
-            Asked { question, object: object.map(|stat| stat.identity), content: content.map(Vec::from) };
-        if self.approved.iter().any(|approved| approved.covers(&asked)) {
-            Ok(())
-        } else {
-            Err(Stop::Ask(asked.into()))
-        }
-    }
-
-    fn question(&self, Objection { ruling, access, path }: Objection<'_>, action: &str) -> Question {
-        let (path, path_base64) = bytes::split(self.gate.places.shown(path));
-        Question {
-            process: self.caller.process(),
-            program: self.caller.program(),
-            action: action.into(),
-            subject: Subject { access, path: Some(path), path_base64, host: None, port: None },
-            layer: ruling.layer,
-            rule: ruling.rule.map(Into::into),
-            reason: ruling.reason.map(Into::into),
-        }
-    }
-
-    pub fn report(&self, question: Question, verdict: Verdict, fix: Option<String>) {
-        let Question { process: process_id, program, subject, layer, rule, reason, action: _ } = question;
-        let Subject { access, path, path_base64, host, port } = subject;
-        let denial = Denial {
-            process_id,
-            program,
-            access,
-            path,
-            path_base64,
-            host,
-            port,
-            verdict,
-            layer,
-            rule,
-            reason,
-            fix,
-            count: 1,
+        let change = || {
+            plan.departures.iter().try_for_each(|(path, guard)| hearing.note_departure(path, guard))?;
+            intake
+                .map(|intake| intake.install(&hearing, &self.gate.host.own, source.replaces))
+                .transpose()?;
+            finish()
         };
-        self.gate.uplink.deny(denial);
+        let reshapes = plan.departures.iter().any(|(_, guard)| guard.shapes_repository());
+        if reshapes || source.moves_folder || intake.is_some_and(Intake::shapes_repository) {
+            self.gate.moves.during(change)
+        } else {
+            change()
+        }
+    }
+
+    pub fn question(&self, case: &Case) -> Question {
+        Question::about(case, &self.gate.judge.trees, self.caller.process(), self.caller.program())
     }
 
     /// Reports a refusal that comes from the sandbox's shape, and from no rule.
     pub fn report_shape(&self, path: &[u8], access: Access, reason: &str, fix: Option<String>) {
-        let ruling = Ruling {
-            verdict: Verdict::Deny,
-            layer: Layer::Sandbox,
-            rule: None,
-            reason: Some(reason),
-            guard: None,
-        };
-        self.report(self.question(Objection { ruling, access, path }, ""), Verdict::Deny, fix);
+        let objection =
+            Objection { access, ..Objection::to_writing(path, Verdict::Deny, Layer::Sandbox, reason) };
+        self.gate.uplink.deny(self.question(&Case::new(objection, "", None)).into_denial(Verdict::Deny, fix));
+    }
+
+    /// Reports a case that no answer can lift.
+    pub fn report_denial(&self, case: &Case) {
+        let question = self.question(case);
+        let fix = case
+            .objection
+            .is_about_a_credential()
+            .then(|| credential_fix(&question, self.gate.judge.trees.within(&case.objection.path)));
+        self.gate.uplink.deny(question.into_denial(Verdict::Deny, fix));
     }
 
     /// Passes on the result of a write, and tells the user if a read-only mount refused it.
@@ -209,44 +149,30 @@ impl<'a> Call<'a> {
         );
         Err(Errno::ACCESS.into())
     }
-
-    /// Whether the file's bytes are those in the index of the repository around it.
-    pub fn is_as_tracked(&self, location: &Location, held: BorrowedFd<'_>) -> bool {
-        let look = || {
-            let in_workspace = |folder: &&[u8]| path::below(&self.gate.places.workspace, folder).is_some();
-            let folders = memchr::memrchr_iter(b'/', &location.path).map(|slash| &location.path[..slash]);
-            let git_dir = |folder| Some((folder, git::dir_of(Path::new(OsStr::from_bytes(folder)))?));
-            let (top, git_dir) = folders.take_while(in_workspace).find_map(git_dir)?;
-            let content = self.content_of(held, MAX_TRACKED_BYTES)?;
-            Some(self.gate.tracked.holds(&git_dir, path::below(top, &location.path)?, &content))
-        };
-        look().unwrap_or(false)
-    }
-
-    pub fn entry_is_as_tracked(&self, entry: &Entry<'_>) -> bool {
-        entry.hold().is_ok_and(|held| self.is_as_tracked(&entry.location, held.as_fd()))
-    }
-
-    /// A regular file's bytes, or a link's text.
-    pub fn content_of(&self, held: BorrowedFd<'_>, limit: u64) -> Option<Vec<u8>> {
-        match Stat::of(held).ok()? {
-            stat if stat.is_symlink() => Some(rustix::fs::readlinkat(held, "", []).ok()?.into_bytes()),
-            stat if stat.is_file() => {
-                git::read_file(&File::from(self.gate.host.own.reopen(held, OFlags::NONBLOCK).ok()?), limit)
-            }
-            _ => None,
-        }
-    }
 }
 
-fn credential_fix(Subject { access, path, .. }: &Subject) -> String {
-    let name = path.as_deref().unwrap_or_default();
-    let [path, example] = [name, &format!("{name}.example")].map(|name| serde_json::json!(name));
+/// The file that an operation brings under a new name, if it has one.
+#[derive(Clone, Copy, Default)]
+pub struct Source<'a> {
+    pub hold: Option<&'a dyn Fn() -> rustix::io::Result<std::os::fd::OwnedFd>>,
+    /// False if the new name must be free.
+    pub replaces: bool,
+    pub moves_folder: bool,
+    pub is_draft: bool,
+}
+
+/// `name` is the path within the workspace or the mount, as the policy's globs have it.
+fn credential_fix(question: &Question, name: &[u8]) -> String {
+    let name = String::from_utf8_lossy(name);
+    let [path, example] = [&*name, &format!("{name}.example")].map(|name| serde_json::json!(name));
     let allow = format!("`credentialAllow: [{path}]`");
-    match access {
-        Access::Read => format!(
-            "add `standIns: {{ {path}: {example} }}` to the policy or, if it holds no secret, {allow}"
-        ),
+    let is_in_workspace = question.subject.path.as_deref() == Some(&name);
+    match question.subject.access {
+        Access::Read if is_in_workspace => {
+            format!(
+                "add `standIns: {{ {path}: {example} }}` to the policy or, if it holds no secret, {allow}"
+            )
+        }
         _ => format!("if it holds no secret, add {allow} to the policy"),
     }
 }

@@ -1,5 +1,8 @@
 //! The gate: a seccomp supervisor that judges each trapped call and carries it out itself.
 //!
+//! Each call goes through three stages. `resolve` and `walk` turn its path into something that the gate
+//! holds, `realm_judge` decides, and [`crate::act`] makes the change.
+//!
 //! 1. It decides on what it holds: arguments are copied once, and paths become descriptors.
 //! 2. No operation lowers the protection of an existing object.
 //! 3. It lends no authority: it acts with the caller's rights, umask and view.
@@ -9,17 +12,15 @@ mod attributes;
 mod caller;
 mod covers;
 mod decode;
+mod drafts;
 mod exec;
 mod fifo;
 pub mod filter;
-mod git;
 mod holders;
 mod judge;
 mod locks;
 mod names;
 mod open;
-mod order;
-mod own;
 mod pace;
 mod places;
 mod pool;
@@ -39,11 +40,11 @@ use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use realm_judge::stat;
+use realm_inspector::Inspector;
+use realm_judge::{Arrival, Case, Judge, Ledger, stat};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::path::Arg;
@@ -51,6 +52,7 @@ use rustix::path::Arg;
 pub use self::places::Place;
 pub use self::rules::Compiled;
 pub use self::stat::Stat;
+use crate::act::{OwnDescriptors, order};
 use crate::keeper::Uplink;
 use crate::net::Names;
 use crate::sys::seccomp::Listener;
@@ -68,17 +70,20 @@ fn hold(folder: impl AsFd, name: impl Arg) -> Result<OwnedFd, Errno> {
 pub struct HostFiles {
     /// Callers appear here under the ids that notifications give.
     proc: OwnedFd,
-    own: own::OwnDescriptors,
+    own: OwnDescriptors,
     /// The host's `/proc/net/unix`.
     sockets: Mutex<File>,
     rename_lock: File,
+    /// Taken by the judge.
+    judges: Option<(Ledger, Inspector)>,
 }
 
 impl HostFiles {
-    pub fn open(rename_lock: &Path) -> io::Result<Self> {
+    pub fn open(spec: &Spec) -> io::Result<Self> {
         Ok(Self {
+            judges: Some((Ledger::open(&spec.state)?, crate::inspector()?)),
             proc: rustix::fs::open("/proc", HANDLE, Mode::empty())?,
-            own: own::OwnDescriptors::open()?,
+            own: OwnDescriptors::open()?,
             sockets: File::open("/proc/self/net/unix")?.into(),
             rename_lock: File::options()
                 .read(true)
@@ -86,7 +91,7 @@ impl HostFiles {
                 .create(true)
                 .truncate(false)
                 .mode(0o600)
-                .open(rename_lock)?,
+                .open(&*spec.rename_lock)?,
         })
     }
 }
@@ -115,9 +120,8 @@ pub struct Gate {
     pace: pace::Pace,
     handovers: open::Handovers,
     restarts: restart::Restarts,
-    saves: ask::Saves,
-    pointers: git::Pointers,
-    tracked: crate::git::Tracked,
+    judge: Judge,
+    drafts: drafts::Drafts,
     /// Held while a connection is made, since its listener takes the destination's own port.
     connecting: Mutex<()>,
     own_pid_files: holders::OwnPidFiles,
@@ -131,7 +135,9 @@ pub struct Gate {
 
 impl Gate {
     pub fn start(spec: &Spec, parts: Parts) -> io::Result<Arc<Self>> {
-        let Parts { listener, host, places, floor_guards_sockets, rules, names, uplink } = parts;
+        let Parts { listener, mut host, places, floor_guards_sockets, rules, names, uplink } = parts;
+        let (ledger, inspector) = host.judges.take().expect("a gate starts once");
+        crate::sys::interrupt_on(nix::sys::signal::Signal::SIGIO);
         crate::sys::interrupt_on(fifo::TICK_SIGNAL);
         let root = rustix::fs::open("/", HANDLE, Mode::empty())?;
         let places = Arc::new(places::Places::new(spec, places, &host.proc)?);
@@ -148,9 +154,8 @@ impl Gate {
             pool: pool::Pool::new(),
             handovers: open::Handovers::new(),
             restarts: restart::Restarts::prepare()?,
-            saves: ask::Saves::default(),
-            pointers: git::Pointers::default(),
-            tracked: Default::default(),
+            judge: Judge::new(spec.trees(), ledger, inspector),
+            drafts: drafts::Drafts::default(),
             connecting: Mutex::default(),
             own_pid_files: Default::default(),
             own_sockets: Default::default(),
@@ -167,11 +172,21 @@ impl Gate {
     pub fn set_rules(&self, rules: wire::Rules) {
         let compiled = Arc::new(Compiled::from(rules));
         self.rules.change(|rules| {
-            if compiled.ignore_case != rules.compiled.ignore_case {
-                Arc::make_mut(&mut rules.locks).set_ignore_case(compiled.ignore_case);
+            if compiled.ignores_case() != rules.compiled.ignores_case() {
+                Arc::make_mut(&mut rules.locks).set_ignore_case(compiled.ignores_case());
             }
             rules.compiled = compiled;
         });
+    }
+
+    /// A new command meets the workspace as the host has left it.
+    pub fn note_new_command(&self) {
+        self.judge.look_afresh();
+    }
+
+    /// True while a command that has ended has drafts to settle. The uplink wakes the keeper after each.
+    pub fn holds_back_exit(&self, process: u64) -> bool {
+        self.drafts.hold_back_exit(process)
     }
 
     pub fn change_locks(&self, change: impl FnOnce(&mut locks::Locks)) {
@@ -192,13 +207,28 @@ enum Outcome {
 /// Why a call goes no further.
 enum Stop {
     Fail(Errno),
-    /// Once every lock is released, the question is put. If allowed, the call starts afresh.
-    Ask(Box<ask::Asked>),
+    // The rest are dealt with once every lock is released. The call then starts afresh.
+    /// A denial, or a question.
+    Object(Box<Case>),
+    /// The call goes on only if a question could be put later, when its bytes are known.
+    NeedsApprover(Box<Case>),
+    /// Files for guarded names, and the one among them that the call names.
+    Examine(Box<(Vec<Arrival>, Option<OwnedFd>)>),
+    Await(drafts::Awaited),
 }
 
 impl From<Errno> for Stop {
     fn from(errno: Errno) -> Self {
         Self::Fail(errno)
+    }
+}
+
+impl From<realm_judge::Stop> for Stop {
+    fn from(stop: realm_judge::Stop) -> Self {
+        match stop {
+            realm_judge::Stop::Fail(errno) => Self::Fail(errno),
+            realm_judge::Stop::Object(case) => Self::Object(case),
+        }
     }
 }
 

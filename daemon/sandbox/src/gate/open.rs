@@ -3,12 +3,11 @@
 //! An open for reading never gets `Continue`: another thread could change the path, and the floor
 //! must allow reads because `execve` needs them.
 
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::{Mutex, MutexGuard};
 
-use realm_contract::{GuardKind, Kind};
-use realm_proto::Access;
-use rustix::fs::{AtFlags, FileType, Mode, OFlags, openat};
+use realm_judge::{Guard, Wanted};
+use rustix::fs::{AtFlags, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::decode::At;
@@ -17,6 +16,7 @@ use super::stat::Stat;
 use super::walk::process_of;
 use super::worker::Call;
 use super::{Outcome, Result, Stop, path};
+use crate::act::{Effect, Named};
 use crate::plan::Area;
 
 /// `O_TMPFILE` without the `O_DIRECTORY` that it includes.
@@ -37,8 +37,8 @@ fn is_writable(flags: OFlags) -> bool {
     [OFlags::WRONLY, OFlags::RDWR].contains(&(flags & OFlags::ACCMODE))
 }
 
-pub fn accesses(flags: OFlags) -> impl Iterator<Item = Access> {
-    reads(flags).then_some(Access::Read).into_iter().chain(writes(flags).then_some(Access::Write))
+fn wanted(flags: OFlags) -> Wanted {
+    Wanted { reads: reads(flags), writes: writes(flags) }
 }
 
 /// The gate's copy of a file lives a moment longer than the call that opened it. In that moment
@@ -53,6 +53,11 @@ impl Handovers {
     pub fn of(&self, file: &Stat) -> MutexGuard<'_, ()> {
         self.0[file.identity.inode as usize % self.0.len()].lock().unwrap()
     }
+}
+
+enum Created {
+    File(OwnedFd, Stat),
+    Draft(OwnedFd),
 }
 
 impl Call<'_> {
@@ -73,8 +78,18 @@ impl Call<'_> {
         {
             return self.finish_open(file, &stat, flags, area);
         }
-        let object = self.steadily(|| self.find(at, !flags.contains(OFlags::NOFOLLOW)))?.existing()?;
-        self.open_existing(object, flags)
+        match self.steadily(|| self.find(at, !flags.contains(OFlags::NOFOLLOW)))? {
+            Found::Object(object) => self.open_existing(object, flags),
+            Found::Missing(entry) if self.has_draft(&entry.location.path) => {
+                self.hearing().may_create(entry.location.name(), reads(flags), || false)?;
+                self.hand_over(
+                    self.join_draft(&entry.location.path, flags)?.ok_or(Errno::NOENT)?,
+                    None,
+                    flags,
+                )
+            }
+            Found::Missing(_) => Err(Errno::NOENT.into()),
+        }
     }
 
     fn open_or_create(&self, at: &At, flags: OFlags, mode: Mode) -> Result<Outcome> {
@@ -96,57 +111,77 @@ impl Call<'_> {
                     return self.open_existing(object, flags);
                 }
             };
-            if let Some(outcome) = self.divert_pointer(&entry.location, flags)? {
-                return Ok(outcome);
-            }
-            if let Some(empty) = self.first_config(&entry, mode)? {
-                return self.hand_over(empty, None, flags);
-            }
             let (file, stat) = match self.create(&entry, flags, mode) {
+                Ok(Created::Draft(file)) => return self.hand_over(file, None, flags),
+                Ok(Created::File(file, stat)) => (file, stat),
                 // The host, or another call, made it first.
                 Err(Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,
                 Err(Stop::Fail(Errno::EXIST)) if !exclusive => return Err(Errno::ISDIR.into()),
-                created => created?,
+                Err(stop) => return Err(stop),
             };
             drop(order);
             return self.hand_over(file, Some(&stat), flags).inspect_err(|_| {
                 if entry.stat().is_ok_and(|now| now.is_some_and(|now| now.identity == stat.identity)) {
-                    let _ = rustix::fs::unlinkat(&entry.folder, entry.bare_name(), AtFlags::empty());
+                    let _ = self
+                        .act(&entry.location, Effect::Remove { at: entry.named(), flags: AtFlags::empty() });
                 }
             });
         }
     }
 
-    fn create(&self, entry: &Entry<'_>, flags: OFlags, mode: Mode) -> Result<(OwnedFd, Stat)> {
-        let mut save = None;
+    fn create(&self, entry: &Entry<'_>, flags: OFlags, mode: Mode) -> Result<Created> {
+        let (hearing, location) = (self.hearing(), &entry.location);
+        let is_temporary = || looks_temporary(entry.bare_name(), flags);
         // The kernel refuses a name that cannot be a file's, and no verdict comes before that.
-        for access in
-            accesses(flags | OFlags::TRUNC).filter(|_| !entry.is_no_name() && !entry.name.ends_with(b"/"))
-        {
-            let Some(strict) = self.objection(&entry.location, Kind::File, access, || false) else {
-                continue;
-            };
-            if entry.stat()?.is_some() {
+        let can_be_a_file = !entry.is_no_name() && !entry.name.ends_with(b"/");
+        let decide = || entry.unless_taken(hearing.may_create(location.name(), reads(flags), is_temporary));
+        let mut creation = can_be_a_file.then(decide).transpose()?;
+        if let Some(guard) = creation.as_mut().and_then(|creation| creation.guard.take()) {
+            if entry.is_taken()? {
                 return Err(Errno::EXIST.into());
             }
-            let objection = self.objection(&entry.location, Kind::File, access, || true);
-            let is_draft = access == Access::Write && looks_temporary(entry.bare_name(), flags);
-            self.enforce(
-                objection,
-                if is_draft { "save a file in this folder, starting with" } else { "create" },
-                None,
-            )?;
-            if access == Access::Write && (is_draft || objection.is_none()) {
-                save = Some(strict.ruling.rule);
-            }
+            return self.draft(location, guard, None, flags, Some(mode)).map(Created::Draft);
         }
         self.take_callers_umask()?;
-        let own_flags = flags | OFlags::EXCL | OFlags::CLOEXEC;
-        let file = self.wrote(&entry.location, openat(&entry.folder, &entry.name[..], own_flags, mode))?;
+        let effect = Effect::Create { at: entry.named(), flags: flags | OFlags::EXCL, mode };
+        let file = self.wrote(location, effect.open(&self.gate.host.own))?;
         let stat = Stat::of(&file)?;
-        self.gate.own_pid_files.note(&entry.location.path, || Ok(stat));
-        save.into_iter().for_each(|rule| self.begin_save(&stat, rule));
-        Ok((file, stat))
+        self.gate.own_pid_files.note(&location.path, || Ok(stat));
+        creation.into_iter().for_each(|creation| hearing.note_created(creation, &stat));
+        Ok(Created::File(file, stat))
+    }
+
+    /// What the caller gets in place of a guarded file.
+    fn draft(
+        &self,
+        location: &Location,
+        guard: Guard,
+        present: Option<&Object>,
+        flags: OFlags,
+        mode: Option<Mode>,
+    ) -> Result<OwnedFd> {
+        if let Some(shared) = self.join_draft(&location.path, flags)? {
+            return Ok(shared);
+        }
+        // A refusal of the bytes would come too late for the program to hear of it. If one is certain, it comes now.
+        let (hearing, appends) =
+            (self.hearing(), flags.contains(OFlags::APPEND) && !flags.contains(OFlags::TRUNC));
+        let may_be_renamed = present.is_none() && looks_temporary(path::last_name(&location.path), flags);
+        if is_writable(flags)
+            && !may_be_renamed
+            && !hearing.has_acceptable_bytes(&location.path, &guard, appends)
+        {
+            let action = if present.is_some() { "write" } else { "create" };
+            // With no object, a yes to this cannot be taken for one to the file that is there.
+            if let Some(case) = hearing
+                .enforce(Some(guard.objection(&location.path)), action, None)
+                .err()
+                .and_then(realm_judge::Stop::into_case)
+            {
+                return Err(Stop::NeedsApprover(case.into()));
+            }
+        }
+        self.begin_draft(location, guard, present, flags, mode)
     }
 
     /// It has no name to judge until it is linked.
@@ -160,13 +195,14 @@ impl Call<'_> {
         let folder = self.steadily(|| self.find(at, !flags.contains(OFlags::NOFOLLOW)))?.existing()?;
         let Site::At(location) = &folder.site else { return Err(Errno::NOENT.into()) };
         self.take_callers_umask()?;
-        let file = self.wrote(location, openat(&folder.fd, ".", flags | OFlags::CLOEXEC, mode))?;
+        let effect = Effect::Create { at: Named { folder: folder.fd.as_fd(), name: b"." }, flags, mode };
+        let file = self.wrote(location, effect.open(&self.gate.host.own))?;
         let stat = Stat::of(&file)?;
         self.hand_over(file, Some(&stat), flags)
     }
 
     fn open_existing(&self, object: Object, flags: OFlags) -> Result<Outcome> {
-        let Object { fd, stat, site } = &object;
+        let Object { stat, site, .. } = &object;
         if flags.contains(OFlags::DIRECTORY) && !stat.is_dir() {
             return Err(Errno::NOTDIR.into());
         }
@@ -176,7 +212,9 @@ impl Call<'_> {
         let location = match site {
             Site::At(location) => location,
             Site::Nowhere(held)
-                if accesses(flags).all(|wanted| accesses(*held).any(|had| had == wanted))
+                if wanted(flags)
+                    .accesses()
+                    .all(|access| wanted(*held).accesses().any(|had| had == access))
                     || stat.is_dir() =>
             {
                 return self.reopen(&object, flags);
@@ -195,40 +233,24 @@ impl Call<'_> {
             return self.open_special(&object, location, flags);
         }
         self.check_root_may_read(location, stat)?;
-        for access in accesses(flags) {
-            let Some(objection) =
-                self.objection(location, Kind::File, access, || self.is_as_tracked(location, fd.as_fd()))
-            else {
-                continue;
-            };
-            if !writes(flags)
-                && !objection.asks()
-                && let Some(stand_in) = self.stand_in(objection.path)?
-            {
-                return self.reopen(&stand_in, flags);
+        match self.hearing().may_open(location.name(), stat, wanted(flags)) {
+            Ok(Some(guard)) => {
+                self.hand_over(self.draft(location, guard, Some(&object), flags, None)?, None, flags)
             }
-            if objection.is(GuardKind::GitPointer)
-                && let Some(outcome) = self.divert_pointer(location, flags)?
-            {
-                return Ok(outcome);
-            }
-            if !(access == Access::Write
-                && stat.size == 0
-                && objection.asks()
-                && self.is_saving(stat, objection.ruling.rule))
-            {
-                self.enforce(
-                    Some(objection),
-                    if access == Access::Read { "read" } else { "write" },
-                    Some(stat),
-                )?;
-            }
+            Ok(None) => match self.join_draft(&location.path, flags)? {
+                Some(draft) => self.hand_over(draft, None, flags),
+                None if writes(flags) => {
+                    self.spare_if_held(location, stat, || object.hold(), "write")?;
+                    self.gate.own_pid_files.note(&location.path, || Ok(*stat));
+                    self.reopen(&object, flags)
+                }
+                None => self.reopen(&object, flags),
+            },
+            Err(realm_judge::Stop::Object(case)) if !writes(flags) && !case.objection.asks() => self
+                .stand_in(&case.objection.path)
+                .map_or(Err(Stop::Object(case)), |stand_in| self.reopen(&stand_in, flags)),
+            Err(stop) => Err(stop.into()),
         }
-        if writes(flags) {
-            self.spare_if_held(location, stat, || rustix::io::fcntl_dupfd_cloexec(fd, 0), "write")?;
-            self.gate.own_pid_files.note(&location.path, || Ok(*stat));
-        }
-        self.reopen(&object, flags)
     }
 
     /// A device, or a file of `/proc`, to be read.
@@ -251,23 +273,26 @@ impl Call<'_> {
     }
 
     /// The file that the policy gives in place of a denied one. It must be readable itself.
-    fn stand_in(&self, denied: &[u8]) -> Result<Option<Object>> {
+    fn stand_in(&self, denied: &[u8]) -> Option<Object> {
         let workspace = &self.gate.places.workspace;
         let mut stand_ins = self.rules.compiled.stand_ins.iter();
-        let Some((_, other)) =
-            stand_ins.find(|(name, _)| &path::join(workspace, name.as_bytes())[..] == denied)
-        else {
-            return Ok(None);
-        };
+        let (_, other) = stand_ins.find(|(name, _)| &path::join(workspace, name.as_bytes())[..] == denied)?;
         let at = At { directory: libc::AT_FDCWD, path: path::join(workspace, other.as_bytes()) };
         let is_readable = |object: &Object| match &object.site {
             Site::At(location) => {
-                location.area == Area::Shared
-                    && self.objection(location, Kind::File, Access::Read, || false).is_none()
+                let mut names = [&location.path].into_iter().chain(&location.spelled);
+                location.area == Area::Shared && names.all(|name| self.hearing().may_plainly_read(name))
             }
             Site::Nowhere(_) => false,
         };
-        Ok(self.steadily(|| self.object(&at, AtFlags::empty())).ok().filter(is_readable))
+        self.steadily(|| self.object(&at, AtFlags::empty())).ok().filter(is_readable)
+    }
+
+    pub fn open_again(&self, object: BorrowedFd<'_>, flags: OFlags) -> rustix::io::Result<OwnedFd> {
+        match writes(flags) {
+            true => Effect::OpenForWriting { object, flags }.open(&self.gate.host.own),
+            false => self.gate.host.own.reopen(object, flags),
+        }
     }
 
     fn reopen(&self, Object { fd, stat, site }: &Object, flags: OFlags) -> Result<Outcome> {
@@ -276,7 +301,7 @@ impl Call<'_> {
             flags.contains(OFlags::TRUNC) && is_writable(flags) && stat.is_file() && stat.size > 0;
         let mut own_flags = flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW;
         own_flags.set(OFlags::TRUNC, flags.contains(OFlags::TRUNC) && !truncates_later);
-        let open = || self.gate.host.own.reopen(fd, own_flags | FOR_THE_GATE);
+        let open = || self.open_again(fd.as_fd(), own_flags | FOR_THE_GATE);
         let (opened, area) = match site {
             Site::At(location) => {
                 (self.wrote(location, self.as_caller_in(&location.path, open)), location.area)
@@ -331,9 +356,9 @@ impl Call<'_> {
         rustix::fs::fcntl_setfl(&file, flags)?;
         let number =
             self.gate.listener.inject(self.id, file.as_fd(), flags.contains(OFlags::CLOEXEC), false)?;
-        let truncated = rustix::fs::ftruncate(&file, 0);
+        let truncated = Effect::Truncate { file: file.as_fd(), length: 0 }.apply(&self.gate.host.own);
         drop(file);
-        self.gate.listener.answer(self.id, truncated.map(|()| number));
+        self.gate.listener.answer(self.id, truncated.map(|_| number));
         Ok(Outcome::Answered)
     }
 }

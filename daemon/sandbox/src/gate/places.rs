@@ -1,6 +1,5 @@
 //! Where an object is: on which of the sandbox's mounts, and under which name in the contract.
 
-use std::borrow::Cow;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
@@ -85,20 +84,6 @@ impl Places {
         }
         let (top, rest) = path.split_at(self.mount_over(path)?.0.len());
         alias::may_be_alias(rest).then_some((top, rest))
-    }
-
-    /// The name that the contract knows a path by. `None` if it gets no verdict.
-    pub fn in_contract<'a>(&self, path: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-        if let Some(relative) = path::below(&self.workspace, path) {
-            return Some(relative.into());
-        }
-        let in_git_dir = path::below(self.git_dir.as_ref()?, path)?;
-        Some(path::join(b".git", in_git_dir).to_vec().into())
-    }
-
-    /// How a path is shown to the user: relative if it is in the workspace.
-    pub fn shown<'a>(&self, path: &'a [u8]) -> &'a [u8] {
-        path::below(&self.workspace, path).filter(|relative| !relative.is_empty()).unwrap_or(path)
     }
 
     pub fn is_mount_point(&self, mount: u64, path: &[u8]) -> bool {

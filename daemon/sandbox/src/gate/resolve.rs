@@ -229,3 +229,9 @@ impl Gate {
         Ok(Object { fd, stat, site: Site::Nowhere(flags) })
     }
 }
+
+impl Object {
+    pub fn hold(&self) -> Result<OwnedFd> {
+        rustix::io::fcntl_dupfd_cloexec(&self.fd, 0)
+    }
+}

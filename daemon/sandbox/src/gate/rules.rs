@@ -3,27 +3,26 @@
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
-use realm_contract::Evaluator;
 use realm_proto::bytes::Raw;
 
 use super::locks::Locks;
 use crate::wire;
 
 pub struct Compiled {
-    pub(super) evaluator: Evaluator,
+    pub(super) files: realm_judge::Rules,
     pub(super) stand_ins: Vec<(Raw, Raw)>,
     pub(super) relayed_ports: Vec<u16>,
-    pub(super) ignore_case: bool,
+}
+
+impl Compiled {
+    pub(super) fn ignores_case(&self) -> bool {
+        self.files.workspace_ignores_case()
+    }
 }
 
 impl From<wire::Rules> for Compiled {
-    fn from(wire::Rules { sources, stand_ins, relayed_ports }: wire::Rules) -> Self {
-        Self {
-            evaluator: Evaluator::new(&sources),
-            stand_ins,
-            relayed_ports,
-            ignore_case: sources.ignore_case,
-        }
+    fn from(wire::Rules { sources, surroundings, stand_ins, relayed_ports }: wire::Rules) -> Self {
+        Self { files: realm_judge::Rules::new(sources, surroundings), stand_ins, relayed_ports }
     }
 }
 
@@ -41,7 +40,7 @@ pub struct Current {
 
 impl Current {
     pub fn new(compiled: Compiled) -> Self {
-        let locks = Locks::new(compiled.ignore_case).into();
+        let locks = Locks::new(compiled.ignores_case()).into();
         Self { version: 0.into(), rules: Mutex::new(Rules { version: 0, compiled: compiled.into(), locks }) }
     }
 

@@ -3,14 +3,11 @@
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 
-use realm_contract::{Judgement, Kind};
-use realm_proto::Verdict;
 use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2, readlinkat};
 use rustix::io::{Errno, Result};
 
 use super::decode::At;
-use super::holders::may_hold_pid;
-use super::open::{FOR_THE_GATE, accesses, writes};
+use super::open::{FOR_THE_GATE, writes};
 use super::places::Places;
 use super::stat::Stat;
 use super::worker::Call;
@@ -70,9 +67,9 @@ impl SystemTrees {
 }
 
 impl Call<'_> {
-    /// An allowed path with no link, no `..` and no alias. `None` if it is not that.
+    /// For reading an allowed path with no link, no `..` and no alias. `None` if it is not that.
     pub fn open_plain(&self, at: &At, flags: OFlags) -> Result<Option<(OwnedFd, Stat, Area)>> {
-        if flags.contains(OFlags::TRUNC) || path::climbs(&at.path) {
+        if writes(flags) || self.gate.drafts.any() || path::climbs(&at.path) {
             return Ok(None);
         }
         if let Some(mut whole) = self.current_directory_of(at) {
@@ -108,18 +105,11 @@ impl Call<'_> {
         flags: OFlags,
     ) -> Result<Option<(OwnedFd, Stat, Area)>> {
         let path = path::join(base, spelled);
-        if self.gate.places.is_covered(&path)
-            || self.gate.places.doubtful(&path).is_some()
-            || (writes(flags) && may_hold_pid(&path))
-        {
+        if self.gate.places.is_covered(&path) || self.gate.places.doubtful(&path).is_some() {
             return Ok(None);
         }
-        let allows = |judgement: Judgement| {
-            accesses(flags).all(|access| judgement.ruling(access).verdict == Verdict::Allow)
-        };
         let is_special = [&b"/proc"[..], b"/dev"].iter().any(|tree| path::below(tree, &path).is_some());
-        let is_locked = writes(flags) && self.locked(&path, false).is_some();
-        if is_special || is_locked || !self.judge(&path, Kind::File).is_none_or(allows) {
+        if is_special || !self.hearing().may_plainly_read(&path) {
             return Ok(None);
         }
         let file =

@@ -11,19 +11,19 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use realm_contract::Kind;
 use realm_proto::api::Subject;
 use realm_proto::{Access, Layer};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, socket_domain, socket_protocol, socket_timeout, socket_type};
-use rustix::net::{AddressFamily, SocketAddrUnix, SocketType, ipproto};
+use rustix::net::{AddressFamily, SocketType, ipproto};
 
 use super::decode::At;
 use super::stat::Stat;
 use super::worker::Call;
 use super::{HANDLE, Outcome, Result, Stop, fifo, path};
+use crate::act::{Effect, Named};
 use crate::wire::Question;
 
 /// A connection on loopback is there at once, unless the caller has tampered with its socket.
@@ -41,11 +41,12 @@ impl Call<'_> {
         // the kernel resolves it once more, while no name can be made or moved.
         let _order = self.thread.order.alone()?;
         let entry = self.entry(&at)?;
-        let objection = self.objection(&entry.location, Kind::File, Access::Write, || false);
-        self.check_new(&entry, objection, "make a socket at").map_err(|stop| match stop {
-            Stop::Fail(Errno::EXIST) => Errno::ADDRINUSE.into(),
-            stop => stop,
-        })?;
+        entry
+            .unless_taken(self.hearing().may_make(entry.location.name(), realm_judge::Made::Special))
+            .map_err(|stop| match stop {
+                Stop::Fail(Errno::EXIST) => Errno::ADDRINUSE.into(),
+                stop => stop,
+            })?;
         self.take_callers_umask()?;
         let (start, _) = self.start_of(&at)?;
         let folders = [&at.path[..at.path.len().saturating_sub(entry.name.len())], b"."].concat();
@@ -55,12 +56,8 @@ impl Call<'_> {
             .and_then(Stat::of)
             .is_ok_and(|found| Stat::of(&entry.folder).is_ok_and(|held| held.identity == found.identity));
         let (folder, name) = if is_same_way { (&start, &at.path) } else { (&entry.folder, &entry.name) };
-        let bound = self.gate.own_sockets.adopt(&entry, || {
-            rustix::process::fchdir(folder)?;
-            let bound = SocketAddrUnix::new(&name[..]).and_then(|name| rustix::net::bind(&socket, &name));
-            rustix::process::fchdir(&self.gate.host.own).expect("the keeper can enter its own /proc");
-            bound
-        });
+        let effect = Effect::Bind { socket: socket.as_fd(), at: Named { folder: folder.as_fd(), name } };
+        let bound = self.gate.own_sockets.adopt(&entry, || effect.apply(&self.gate.host.own).map(drop));
         self.wrote(&entry.location, bound).map(|()| Outcome::Done)
     }
 
@@ -140,10 +137,13 @@ impl Call<'_> {
                 path_base64: None,
                 host: Some(host),
                 port: Some(destination.port()),
+                sha256: None,
             },
             layer: Layer::Network,
             rule: None,
             reason: None,
+            change: None,
+            only_probes: false,
         };
         self.ask(&question)?;
         let (far_end, result) = self.connect_locally(socket, destination)?;

@@ -4,8 +4,8 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::Mutex;
 
-use realm_proto::api::Subject;
-use realm_proto::{Access, Layer, bytes};
+use realm_judge::{Case, Objection};
+use realm_proto::{Access, Layer, Verdict};
 use rustix::fs::FileType;
 use rustix::io::{Errno, Result};
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
@@ -14,7 +14,6 @@ use super::decode::At;
 use super::resolve::{Entry, Found, Object, Site};
 use super::stat::{Identity, Stat};
 use super::worker::Call;
-use crate::wire::Question;
 
 pub const LISTENS_OUTSIDE: &str = "A program outside this session listens there.";
 /// Beyond this many live sockets the oldest is forgotten, and then asks like a stranger's.
@@ -95,22 +94,12 @@ impl Call<'_> {
         let Site::At(location) = site else { return Err(Errno::ACCESS) };
         let was_asked = !self.gate.places.is_mount_point(stat.mount, &location.path);
         if was_asked {
-            let (path, path_base64) = bytes::split(self.gate.places.shown(&location.path));
-            self.ask(&Question {
-                process: self.caller.process(),
-                program: self.caller.program(),
-                action: "connect to".into(),
-                subject: Subject {
-                    access: Access::Connect,
-                    path: Some(path),
-                    path_base64,
-                    host: None,
-                    port: None,
-                },
-                layer: Layer::Sandbox,
-                rule: None,
-                reason: Some(LISTENS_OUTSIDE.into()),
-            })?;
+            let objection =
+                Objection::to_writing(&location.path, Verdict::Ask, Layer::Sandbox, LISTENS_OUTSIDE);
+            self.put(
+                Case::new(Objection { access: Access::Connect, ..objection }, "connect to", None),
+                false,
+            )?;
         }
         Ok(Reached { held, was_asked })
     }

@@ -166,7 +166,7 @@ impl<'a, 'c> Walk<'a, 'c> {
         if self.call.gate.places.is_masked(&link) {
             return Err(Errno::ACCESS);
         }
-        if self.call.gate.places.in_contract(&link).is_some() {
+        if self.call.gate.judge.trees.hold(&link) {
             self.spelled.push(path::join(&link, &self.rest));
         }
         if text.starts_with(b"/") {

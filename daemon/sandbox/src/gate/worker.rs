@@ -3,17 +3,18 @@
 use std::cell::Cell;
 use std::sync::Arc;
 
+use realm_judge::Case;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 use rustix::thread::{CapabilitySet, CapabilitySets, UnshareFlags};
 
-use super::ask::Asked;
 use super::caller::Caller;
 use super::decode::{self, Operation};
-use super::order::Order;
 use super::rules::Rules;
 use super::{Gate, Outcome, Result, Stop};
+use crate::act::Intake;
+use crate::act::order::Order;
 use crate::sys::seccomp::Notification;
 
 pub struct Call<'a> {
@@ -23,7 +24,9 @@ pub struct Call<'a> {
     pub thread: &'a Thread,
     pub id: u64,
     /// What a person has allowed during this call.
-    pub approved: &'a [Asked],
+    pub approved: &'a [Case],
+    /// What has been examined for it, and allowed.
+    pub intake: Option<&'a Intake>,
 }
 
 pub struct Thread {
@@ -75,18 +78,30 @@ fn serve_call(
 ) -> Result<Outcome, Errno> {
     // Copied before any lock is taken, since reading a caller's memory can take as long as it likes.
     let operation = decode::operation(notification, caller)?;
-    let mut approved = Vec::new();
+    let (mut approved, mut intake) = (Vec::new(), None);
     loop {
+        if gate.drafts.any() {
+            gate.advance_drafts(thread);
+        }
         gate.rules.refresh(rules);
-        let call = Call { gate, rules, caller, thread, id: notification.id, approved: &approved };
-        // A pointer that cannot be installed is no fault of this call.
-        let _ = call.settle_pointers();
+        let call = Call {
+            gate,
+            rules,
+            caller,
+            thread,
+            id: notification.id,
+            approved: &approved,
+            intake: intake.as_ref(),
+        };
         match call.perform(&operation) {
             Ok(outcome) => return Ok(outcome),
             Err(Stop::Fail(errno)) => return Err(errno),
-            Err(Stop::Ask(asked)) => {
-                call.ask(&asked.question)?;
-                approved.push(*asked);
+            Err(Stop::Object(case)) => approved.push(call.put(*case, false)?),
+            Err(Stop::NeedsApprover(case)) => approved.push(call.put(*case, true)?),
+            Err(Stop::Await(awaited)) => call.await_drafts(&awaited)?,
+            Err(Stop::Examine(wanted)) => {
+                let (examined, answers) = call.examine(&wanted.0, wanted.1)?;
+                (intake, approved) = (Some(examined), answers);
             }
         }
     }
@@ -95,7 +110,7 @@ fn serve_call(
 impl Thread {
     /// The thread gets a umask and a current directory of its own. That directory is the keeper's
     /// table of descriptors, for the calls that take no directory argument.
-    fn enter(gate: &Gate) -> Result<Self, Errno> {
+    pub fn enter(gate: &Gate) -> Result<Self, Errno> {
         crate::sys::unshare(UnshareFlags::FS)?;
         // A caller is about to sleep anyway, and pushing it aside drags parallel callers onto one CPU.
         crate::sys::schedule_as_batch();
@@ -109,16 +124,25 @@ impl Thread {
 }
 
 fn keep_capabilities(effective: CapabilitySet) -> Result<(), Errno> {
-    let (permitted, inheritable) = (CapabilitySet::SYS_PTRACE, CapabilitySet::empty());
+    let (permitted, inheritable) =
+        (CapabilitySet::SYS_PTRACE | CapabilitySet::DAC_READ_SEARCH, CapabilitySet::empty());
     rustix::thread::set_capabilities(None, CapabilitySets { effective, permitted, inheritable })
 }
 
-/// The gate's one capability is for reading callers. It must not open another process's files.
+/// The gate's one standing capability is for reading callers. It must not open another process's files.
 pub fn without_ptrace<T>(act: impl FnOnce() -> Result<T, Errno>) -> Result<T, Errno> {
     keep_capabilities(CapabilitySet::empty())?;
     let result = act();
     keep_capabilities(CapabilitySet::SYS_PTRACE)?;
     result
+}
+
+/// Lets the judge look into the user's own folders, whatever their modes. No caller gets what it opens.
+pub fn through_closed_folders(look: &mut dyn FnMut()) {
+    let keep = |effective| keep_capabilities(effective).expect("a gate thread has these capabilities");
+    keep(CapabilitySet::DAC_READ_SEARCH);
+    look();
+    keep(CapabilitySet::SYS_PTRACE);
 }
 
 impl Call<'_> {

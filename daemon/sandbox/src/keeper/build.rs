@@ -36,8 +36,7 @@ pub struct Sandbox {
 
 impl Sandbox {
     pub fn build(spec: &Spec, rules: wire::Rules, uplink: &Arc<Uplink>) -> Result<Self, Error> {
-        let host =
-            HostFiles::open(&spec.rename_lock).map_err(|error| failed("open the host's /proc", error))?;
+        let host = HostFiles::open(spec).map_err(|error| failed("open the host's /proc", error))?;
         mount::enter_namespaces()?;
         net::unshare().map_err(no_namespaces)?;
         let scratch = make_scratch(&spec.scratch).map_err(|error| failed("make its /tmp", error))?;

@@ -57,6 +57,8 @@ struct Keeper {
     uplink: Arc<Uplink>,
     sandbox: Sandbox,
     commands: Commands,
+    /// Commands that have ended, with their exit code or signal, whose drafts are not settled yet.
+    ending: Vec<(u64, Option<i32>, Option<i32>)>,
     memo: serde_json::Value,
     stopped: bool,
 }
@@ -79,7 +81,16 @@ impl Keeper {
         let sandbox = built.map_err(io::Error::other)?;
         let commands = Commands::new(*spec, open_files, sandbox.init.clone(), uplink.clone());
         listener.set_nonblocking(true)?;
-        let mut keeper = Self { listener, daemon: None, uplink, sandbox, commands, memo, stopped: false };
+        let mut keeper = Self {
+            listener,
+            daemon: None,
+            uplink,
+            sandbox,
+            commands,
+            ending: Vec::new(),
+            memo,
+            stopped: false,
+        };
         keeper.adopt(daemon, inbox)?;
         Ok(keeper)
     }
@@ -120,6 +131,7 @@ impl Keeper {
         }
         if backlog || daemon {
             self.uplink.outbox.flush(backlog);
+            self.finish_commands();
         }
         if daemon {
             self.hear_daemon();
@@ -146,7 +158,8 @@ impl Keeper {
             match message {
                 FromInit::NotLaunched { process, cause } => self.commands.note_failure(process, cause),
                 FromInit::Ended { process, exit_code, signal } => {
-                    self.commands.finish(process, exit_code, signal)
+                    self.ending.push((process, exit_code, signal));
+                    self.finish_commands();
                 }
                 FromInit::Pong(id) => {
                     self.uplink.flush_denials();
@@ -156,6 +169,15 @@ impl Keeper {
             }
         }
         Ok(())
+    }
+
+    fn finish_commands(&mut self) {
+        let gate = &self.sandbox.gate;
+        for (process, exit_code, signal) in
+            self.ending.extract_if(.., |(process, ..)| !gate.holds_back_exit(*process))
+        {
+            self.commands.finish(process, exit_code, signal);
+        }
     }
 
     fn hear_daemon(&mut self) {
@@ -199,7 +221,10 @@ impl Keeper {
                 Ok(()) => return,
                 Err(error) => result = Err(failed("reach init", error)),
             },
-            Request::Spawn(command) => result = self.commands.spawn(*command, descriptors),
+            Request::Spawn(command) => {
+                self.sandbox.gate.note_new_command();
+                result = self.commands.spawn(*command, descriptors);
+            }
             Request::Attach { process, size } => {
                 result = self.commands.attach(process, size, descriptors).and(result)
             }

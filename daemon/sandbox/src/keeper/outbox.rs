@@ -56,7 +56,8 @@ impl Outbox {
 
     /// False if the message will reach nobody.
     pub fn post(&self, message: &FromKeeper, descriptor: Option<OwnedFd>) -> bool {
-        let is_event = matches!(message, FromKeeper::Denied(_) | FromKeeper::Exited { .. });
+        let is_event =
+            matches!(message, FromKeeper::Denied(_) | FromKeeper::Refused(_) | FromKeeper::Exited { .. });
         let letter = Letter { bytes: channel::encode(message), descriptor, is_event };
         let mut queue = self.queue.lock().unwrap();
         let is_full = queue.bytes > MAX_QUEUED_BYTES
@@ -67,9 +68,14 @@ impl Outbox {
         }
         queue.push(letter);
         if !queue.flush() && queue.daemon.is_some() {
-            let _ = rustix::io::write(&self.backlog, &1u64.to_ne_bytes());
+            self.wake();
         }
         true
+    }
+
+    /// Has the event loop take a turn.
+    pub fn wake(&self) {
+        let _ = rustix::io::write(&self.backlog, &1u64.to_ne_bytes());
     }
 
     /// What to wait for on the daemon's socket.

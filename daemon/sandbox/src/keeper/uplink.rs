@@ -13,7 +13,7 @@ use realm_proto::{Denial, Error, Verdict};
 
 use super::denials::Denials;
 use super::outbox::Outbox;
-use crate::wire::{Answer, FromKeeper, Question, Reply};
+use crate::wire::{Answer, FromKeeper, Question, Refused, Reply};
 
 pub struct Uplink {
     pub(super) outbox: Outbox,
@@ -64,6 +64,14 @@ impl Uplink {
 
     pub fn relay(&self, about: Question, connection: OwnedFd) {
         self.outbox.post(&FromKeeper::Relay(about), Some(connection));
+    }
+
+    pub fn keep(&self, draft: Refused) {
+        self.outbox.post(&FromKeeper::Refused(draft.into()), None);
+    }
+
+    pub fn wake(&self) {
+        self.outbox.wake();
     }
 
     pub fn deny(&self, denial: Denial) {

@@ -7,8 +7,11 @@ pub mod spawn;
 pub mod trace;
 
 use std::ffi::{CStr, c_long};
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::ptr;
+use std::sync::Arc;
 
 pub use counter::SharedCounter;
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
@@ -77,6 +80,28 @@ pub fn exec_self(executable: BorrowedFd<'_>, role: &CStr) -> Errno {
     // SAFETY: both arrays end in null, and every string outlives the call.
     let result = unsafe { libc::syscall(libc::SYS_execveat, fd, path, &argv, &envp, libc::AT_EMPTY_PATH) };
     check(result).expect_err("exec returns only if it fails")
+}
+
+/// Has `command` start this program again, as `realmd ROLE`. Its own program's path may be out of reach.
+pub fn as_self(command: &mut Command, executable: Arc<OwnedFd>, role: &'static CStr) {
+    let exec = move || {
+        // Root would get every capability of the namespace at the exec.
+        rustix::thread::set_no_new_privs(true)?;
+        Err(exec_self(executable.as_fd(), role).into())
+    };
+    // SAFETY: between the fork and the exec, the closure makes two system calls, and takes no lock.
+    unsafe { command.pre_exec(exec) };
+}
+
+/// Whether any process has this file open for writing. `file` itself must be open for reading only.
+///
+/// The kernel grants a read lease exactly when none has. Should a writer come during the lease, the
+/// kernel sends SIGIO, which the caller must handle.
+pub fn has_writers(file: BorrowedFd<'_>) -> bool {
+    // SAFETY: the argument is a number.
+    let set_lease =
+        |kind: libc::c_int| check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) }.into());
+    set_lease(libc::F_RDLCK).and_then(|_| set_lease(libc::F_UNLCK)).is_err()
 }
 
 /// Undoes what the daemon's starter ignored, since an ignored signal stays so across exec.

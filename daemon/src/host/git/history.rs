@@ -1,14 +1,15 @@
 //! Rules bind names, so a denied file that git tracks can still be read from git's objects.
 
 use std::path::Path;
-use std::sync::{Mutex, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
-use realm_contract::{Evaluator, GuardKind, Kind, Sources};
-use realm_proto::{Access, Verdict, printable};
-use realm_sandbox::git::{self, Index};
+use realm_contract::Sources;
+use realm_judge::git::Directories;
+use realm_proto::{Verdict, printable};
 
-use crate::rules::InForce;
+use crate::host::survey::Survey;
+use crate::rules::{InForce, Onlooker};
 
 /// About 300 files, which are judged within a start's budget.
 const MAX_PROMPT_INDEX_BYTES: u64 = 32 << 10;
@@ -17,7 +18,11 @@ const DELAY: Duration = Duration::from_secs(1);
 const MAX_NAMES: usize = 3;
 
 /// Returns the notice if the index is small. For a larger one it is put in `late` afterwards.
-pub fn history_notice(workspace: &Path, rules: &InForce, late: Weak<Mutex<Vec<String>>>) -> Option<String> {
+pub fn history_notice(
+    workspace: &Path,
+    rules: &Arc<InForce>,
+    late: Weak<Mutex<Vec<String>>>,
+) -> Option<String> {
     let Sources { contract, policy_rules, .. } = &rules.sources;
     let mut reads = contract
         .rules
@@ -26,15 +31,15 @@ pub fn history_notice(workspace: &Path, rules: &InForce, late: Weak<Mutex<Vec<St
         .filter_map(|rule| rule.read)
         .chain([contract.defaults.read]);
     reads.find(|&verdict| verdict == Verdict::Deny)?;
-    let git_dir = git::dir_of(workspace)?;
+    let git_dir = Directories::at(&mut Survey::default(), workspace)?.git_dir;
     if git_dir.join("index").metadata().ok()?.len() <= MAX_PROMPT_INDEX_BYTES {
-        return notice(&git_dir, rules.evaluator());
+        return notice(rules);
     }
-    let sources = rules.sources.clone();
+    let rules = rules.clone();
     let search = move || {
         std::thread::sleep(DELAY);
         let late = late.upgrade()?;
-        let notice = notice(&git_dir, &Evaluator::new(&sources))?;
+        let notice = notice(&rules)?;
         late.lock().unwrap().push(notice);
         Some(())
     };
@@ -44,20 +49,10 @@ pub fn history_notice(workspace: &Path, rules: &InForce, late: Weak<Mutex<Vec<St
     None
 }
 
-fn notice(git_dir: &Path, evaluator: &Evaluator) -> Option<String> {
-    let index = Index::read(git_dir)?;
-    // The credential rule lets the tracked bytes be read anyway, so it promises nothing about them.
-    let (mut names, mut more) = (Vec::new(), 0);
-    index.for_each_path(|path| {
-        let ruling = evaluator.judge(path, Kind::File).ruling(Access::Read);
-        if ruling.verdict == Verdict::Deny && ruling.guard != Some(GuardKind::Credential) {
-            match names.len() {
-                ..MAX_NAMES => names.push(String::from_utf8_lossy(path).into_owned()),
-                _ => more += 1,
-            }
-        }
-    });
-    let more = (more > 0).then(|| format!(" and {more} more"));
+fn notice(rules: &InForce) -> Option<String> {
+    let denied = rules.hearing(&Onlooker, &[]).ok()?.denied_in_index();
+    let names: Vec<_> = denied.iter().take(MAX_NAMES).map(|name| String::from_utf8_lossy(name)).collect();
+    let more = (denied.len() > MAX_NAMES).then(|| format!(" and {} more", denied.len() - MAX_NAMES));
     (!names.is_empty()).then(|| {
         format!(
             "git tracks {}{}, which the rules deny: what is in git's history can still be read, and git \

@@ -6,9 +6,10 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use realm_judge::git::config::{self, Entry};
 use realm_proto::Dirs;
 
-use super::config::{self, Entry};
+use super::user::{user_files, user_folder};
 use crate::audit;
 use crate::host::bounds::Bounds;
 use crate::host::mounts::{Contents, shows};
@@ -32,8 +33,17 @@ const COPIED: [&str; 5] = [
     "gpg.allowedsignersfile",
 ];
 const MAX_COPIED_BYTES: usize = 1 << 20;
-/// The other worktrees are not mounted, and git would take them for deleted.
-const HEAD: &str = "# Realm made this from the host's git settings.\n[gc]\n\tworktreePruneExpire = never\n";
+const HEAD: &str = "# Realm made this from the host's git settings.
+[gc]
+\t# The other worktrees are not mounted, and git would take them for deleted.
+\tworktreePruneExpire = never
+\t# The host's git would believe this cache, so Realm would only drop it.
+\twriteCommitGraph = false
+[core]
+\t# A guarded file is installed as a copy, which has another inode than the one that git saw.
+\tcheckStat = minimal
+\ttrustctime = false
+";
 
 struct Carrier<'a> {
     contents: &'a mut Contents,
@@ -56,10 +66,10 @@ pub fn carry_settings(
     let mut carrier =
         Carrier { contents, survey, bounds, folder: folder.clone(), files_read: 0, signs: false };
     let mut text = Vec::from(HEAD);
-    config::user_files(dirs).iter().for_each(|file| carrier.append(&mut text, file));
+    user_files(dirs).iter().for_each(|file| carrier.append(&mut text, file));
     carrier.contents.generate(&folder.join("config"), text);
     for name in ["ignore", "attributes"] {
-        if let Some(content) = carrier.read(&config::user_folder(dirs).join(name)) {
+        if let Some(content) = carrier.read(&user_folder(dirs).join(name)) {
             carrier.contents.generate(&folder.join(name), content);
         }
     }
@@ -93,7 +103,7 @@ impl Carrier<'_> {
             return;
         }
         for mut entry in config::read(self.survey, &trail) {
-            match config::included(&entry, file, &self.bounds.home) {
+            match entry.included(file, &self.bounds.home) {
                 Some(included) if entry.subsection.is_none() => self.append(text, &included),
                 Some(included) => {
                     // git inside decides whether the condition holds.
@@ -111,13 +121,12 @@ impl Carrier<'_> {
 
     /// Brings along the file that an entry names. `None` if that cannot be done.
     fn adapt(&mut self, mut entry: Entry) -> Option<Entry> {
-        let key = config::key(&entry);
+        let key = entry.key();
         if key == "commit.gpgsign" {
             let value = entry.value.to_ascii_lowercase();
             self.signs = matches!(&*value, b"true" | b"yes" | b"on" | b"1");
         }
-        let Some(path) = config::path_value(&entry, &self.bounds.home).filter(|path| path.is_absolute())
-        else {
+        let Some(path) = entry.path(&self.bounds.home).filter(|path| path.is_absolute()) else {
             return Some(entry);
         };
         if COPIED.contains(&&*key) {
@@ -171,7 +180,7 @@ fn is_harmless(entry: &Entry) -> bool {
         ["http://", "https://"].iter().any(|scheme| text[0].split(scheme).skip(1).any(has_login))
             || audit::redact(&text) != text
     };
-    let key = config::key(entry);
+    let key = entry.key();
     SECTIONS.split(' ').any(|section| entry.section == section)
         && !DROPPED.contains(&&*key)
         && !["pass", "token", "secret"].iter().any(|word| key.contains(word))

@@ -1,11 +1,14 @@
 //! Keeps a path true between its verdict and its use, across all the keepers of a workspace.
 //!
 //! Creations share one `flock` and a rename takes it alone. Opens take no lock: they read a
-//! counter of folder moves before and after, and start again under the lock if it has changed.
+//! counter before and after, and start again under the lock if it has changed. It counts the moves
+//! of folders, and the changes to a repository that make other files guarded.
 
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::fs::{FlockOperation, flock};
@@ -18,6 +21,10 @@ pub struct Moves(SharedCounter);
 impl Moves {
     pub fn new(lock_file: &File) -> io::Result<Self> {
         SharedCounter::map(lock_file).map(Self)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.0.load(SeqCst)
     }
 
     /// `None` if a folder moved meanwhile, so that what `look` saw may be wrong.
@@ -58,4 +65,17 @@ impl Drop for Held<'_> {
     fn drop(&mut self) {
         let _ = flock(&self.0.0, FlockOperation::Unlock);
     }
+}
+
+/// Both the lock alone and [`Moves::during`], for a process that has not mapped the counter.
+pub fn alone_and_counted<T>(lock_file: &Path, change: impl FnOnce() -> T) -> io::Result<T> {
+    let file = File::options().read(true).write(true).open(lock_file)?;
+    file.lock()?;
+    let mut count = [0; 8];
+    // The file is empty until a keeper has started.
+    let _ = file.read_exact_at(&mut count, 0);
+    let odd = u64::from_ne_bytes(count) | 1;
+    file.write_all_at(&odd.to_ne_bytes(), 0)?;
+    let result = change();
+    file.write_all_at(&(odd + 1).to_ne_bytes(), 0).map(|()| result)
 }

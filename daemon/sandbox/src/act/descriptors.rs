@@ -1,4 +1,4 @@
-//! The keeper's `/proc/self/fd`, through which a held object is named, reopened and changed.
+//! This process's `/proc/self/fd`, through which a held object is named, reopened and changed.
 
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
@@ -8,8 +8,9 @@ use rustix::fs::{Mode, OFlags, openat, readlinkat_raw};
 use rustix::io::Result;
 use rustix::path::{Arg, DecInt};
 
-use super::path::{Bytes, PATH_MAX};
-use super::{HANDLE, hold};
+use crate::path::{Bytes, PATH_MAX};
+
+const HANDLE: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 
 /// The kernel hands out the lowest free number, so the gate's own copies keep to a few.
 const HELD_LINKS: usize = 128;
@@ -34,7 +35,8 @@ impl OwnDescriptors {
         };
         let link = match slot.get() {
             Some(link) => link,
-            None => hold(&self.folder, name).map(|link| slot.get_or_init(|| link))?,
+            None => openat(&self.folder, name, HANDLE | OFlags::NOFOLLOW, Mode::empty())
+                .map(|link| slot.get_or_init(|| link))?,
         };
         read_link(link, c"")
     }

@@ -1,0 +1,88 @@
+//! Finds where each checkout's links and git config lead, when a call first leads into it.
+
+use std::collections::HashMap;
+use std::sync::{Mutex, RwLock};
+use std::time::{Duration, Instant};
+
+use realm_contract::autorun;
+use rustix::fs::FileType;
+
+use crate::git::Trace;
+use crate::rules::Rules;
+use crate::survey::{self, Survey};
+use crate::targets::{Targets, Use};
+use crate::trees::Trees;
+use crate::{disk, path};
+
+const MAX_REMEMBERED: usize = 1024;
+/// Looking for links means listing folders, so it is done no more often than this.
+const BETWEEN_LISTINGS: Duration = Duration::from_secs(1);
+const MAX_LISTED: usize = 2000;
+
+#[derive(Default)]
+pub struct Checkouts {
+    /// Only ever added to. Otherwise a session could take a config away, write a hook, and put it back.
+    pub targets: RwLock<Targets>,
+    /// By top: the id of the rules at the last visit, and the files that it read.
+    visited: Mutex<HashMap<Vec<u8>, (u64, Survey)>>,
+    listed: Mutex<HashMap<Vec<u8>, Instant>>,
+}
+
+impl Checkouts {
+    /// The lock is held throughout, so that nobody goes on before the targets are known.
+    pub fn visit(&self, top: &[u8], rules: &Rules, trees: &Trees) {
+        self.find_aliases(top, rules, trees);
+        let mut visited = self.visited.lock().unwrap();
+        let is_fresh =
+            |(id, survey): &(u64, Survey)| *id == rules.id && !survey.was_hasty() && !survey.has_changed();
+        if visited.get(top).is_some_and(is_fresh) {
+            return;
+        }
+        let mut survey = Survey::default();
+        let mut trace = Trace::new(&mut survey, &rules.surroundings.home);
+        trace.checkout(path::to_std(top), &rules.surroundings.git);
+        for (target, used) in trace.targets.iter().filter_map(|target| Some((target, Use::of(target)?))) {
+            self.add(target.path.as_bytes(), used, rules, trees);
+        }
+        trace.remotes.iter().for_each(|remote| self.add(remote, Use::Remote, rules, trees));
+        if visited.len() >= MAX_REMEMBERED {
+            visited.clear();
+        }
+        visited.insert(top.into(), (rules.id, survey));
+    }
+
+    /// Looks for links with auto-run names at the top of a project, and in its tools' folders.
+    fn find_aliases(&self, top: &[u8], rules: &Rules, trees: &Trees) {
+        let mut listed = self.listed.lock().unwrap();
+        let Some((tree, _)) = trees.of(top) else { return };
+        if listed.get(top).is_some_and(|at| at.elapsed() < BETWEEN_LISTINGS) {
+            return;
+        }
+        let table = autorun::Table::get(rules.ignores_case(tree));
+        // Each folder as its tool spells it, and where it really is.
+        let (mut ahead, mut room) = (vec![(path::Bytes::from_slice(top), top.to_vec())], MAX_LISTED);
+        while let Some((spelled, real)) = ahead.pop() {
+            let entries =
+                disk::open(&real, disk::FOLDER).and_then(disk::list).into_iter().flatten().flatten();
+            for (name, kind) in entries.take(room) {
+                room -= 1;
+                let (spelled, mut real) = (path::join(&spelled, &name), path::join(&real, &name).to_vec());
+                let in_project = &spelled[top.len() + 1..];
+                let has_rows_below = kind != FileType::RegularFile && table.row_below(in_project).is_some();
+                if kind == FileType::Symlink && (has_rows_below || table.row(in_project).is_some()) {
+                    real = path::of(&survey::real(path::to_std(&real))).to_vec();
+                    self.add(&real, Use::Alias(spelled.to_vec()), rules, trees);
+                }
+                ahead.extend((has_rows_below && trees.hold(&real)).then_some((spelled, real)));
+            }
+        }
+        listed.retain(|_, at| at.elapsed() < BETWEEN_LISTINGS);
+        listed.insert(top.into(), Instant::now());
+    }
+
+    pub fn add(&self, real: &[u8], used: Use, rules: &Rules, trees: &Trees) {
+        if let Some((tree, _)) = trees.of(real) {
+            self.targets.write().unwrap().add(real, used, rules.ignores_case(tree));
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! What the folders above a file make of it: part of a git directory, of a checkout, of a project
+//! with a contract.
+//!
+//! Nothing is scanned. A folder is looked at when a call first names something in it, and again
+//! once that look is stale.
+
+use std::collections::HashMap;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use rustix::io::Errno;
+
+use crate::checkouts::Checkouts;
+use crate::git::Store;
+use crate::projects::{Project, Projects};
+use crate::rules::Rules;
+use crate::stat::Stat;
+use crate::trees::{Role, Tree, Trees};
+use crate::{disk, path};
+
+/// How long a change by the host can go unnoticed while a command runs.
+const FRESH_FOR: Duration = Duration::from_millis(250);
+const MAX_REMEMBERED_BYTES: usize = 128 << 10;
+/// Of the folders above a very deep one, only those up to this length are remembered.
+const MAX_ANCESTOR_BYTES: usize = 1024;
+
+#[derive(Clone, Default)]
+pub struct Folder {
+    pub store: Option<Store>,
+    /// How long the path of the innermost checkout is.
+    pub checkout: Option<usize>,
+    /// In a mount, each project on the way that has a contract.
+    pub projects: Vec<Arc<Project>>,
+}
+
+#[derive(Default)]
+pub struct Folders {
+    seen: Mutex<Option<Seen>>,
+    projects: Projects,
+    pub checkouts: Checkouts,
+}
+
+struct Seen {
+    folders: HashMap<Vec<u8>, Folder>,
+    bytes: usize,
+    since: Instant,
+    /// The id of the rules, and the version of the layout.
+    under: (u64, u64),
+}
+
+/// One question to [`Folders`], about one tree.
+pub struct Look<'a> {
+    pub folders: &'a Folders,
+    pub rules: &'a Rules,
+    pub trees: &'a Trees,
+    pub tree: &'a Tree,
+    /// Changes whenever a session of the workspace moves a folder, or reshapes a repository.
+    pub layout: u64,
+}
+
+impl Folders {
+    pub fn forget(&self) {
+        self.seen.lock().unwrap().take();
+    }
+}
+
+impl Look<'_> {
+    /// `None` if a folder on the way cannot be looked into. One that does not exist goes by its name.
+    pub fn at(&self, path: &[u8]) -> Option<Folder> {
+        let (since, known) = self.recall(path);
+        if let Some((_, folder)) = known.clone().filter(|(end, _)| *end == path.len()) {
+            return Some(folder);
+        }
+        let mut end = known.as_ref().map_or(self.tree.root.len(), |(end, _)| *end);
+        let mut held = unless_absent(disk::open(&path[..end], disk::FOLDER))?;
+        let mut folder = match known {
+            Some((_, folder)) => folder,
+            None => self.enter(self.above_root(), &path[..end], held.as_ref().map(AsFd::as_fd))?,
+        };
+        for name in path::segments(&path[end..]) {
+            if end < MAX_ANCESTOR_BYTES {
+                self.remember(&path[..end], &folder, since);
+            }
+            end += 1 + name.len();
+            held =
+                held.map_or(Some(None), |outer| unless_absent(disk::open_in(outer, name, disk::FOLDER)))?;
+            folder = self.enter(folder, &path[..end], held.as_ref().map(AsFd::as_fd))?;
+        }
+        self.remember(path, &folder, since);
+        Some(folder)
+    }
+
+    /// When the present round of looks began, and the nearest folder that it has seen.
+    fn recall(&self, path: &[u8]) -> (Instant, Option<(usize, Folder)>) {
+        let (mut seen, under) = (self.folders.seen.lock().unwrap(), (self.rules.id, self.layout));
+        seen.take_if(|seen| seen.under != under || seen.since.elapsed() > FRESH_FOR);
+        let seen = seen.get_or_insert_with(|| Seen {
+            folders: HashMap::new(),
+            bytes: 0,
+            since: Instant::now(),
+            under,
+        });
+        let in_tree = path::upwards(path).take_while(|folder| folder.len() >= self.tree.root.len());
+        let mut kept =
+            in_tree.enumerate().filter(|(up, folder)| *up < 2 || folder.len() < MAX_ANCESTOR_BYTES);
+        (seen.since, kept.find_map(|(_, folder)| Some((folder.len(), seen.folders.get(folder)?.clone()))))
+    }
+
+    fn remember(&self, path: &[u8], folder: &Folder, since: Instant) {
+        let mut seen = self.folders.seen.lock().unwrap();
+        let Some(seen) = seen.as_mut().filter(|seen| seen.since == since && !seen.folders.contains_key(path))
+        else {
+            return;
+        };
+        if seen.bytes > MAX_REMEMBERED_BYTES {
+            seen.folders.clear();
+            seen.bytes = 0;
+        }
+        seen.bytes += path.len() + size_of::<Folder>();
+        seen.folders.insert(path.into(), folder.clone());
+    }
+
+    fn above_root(&self) -> Folder {
+        let root = &self.tree.root;
+        let store = match self.tree.role {
+            Role::Workspace => None,
+            Role::GitDirectory => Some(Store::of_git(root)),
+            Role::Mount => path::upwards(root).find_map(|folder| Store::by_name(folder, true)),
+        };
+        Folder { store, ..Folder::default() }
+    }
+
+    fn enter(&self, outer: Folder, path: &[u8], held: Option<BorrowedFd<'_>>) -> Option<Folder> {
+        let ignore_case = self.rules.ignores_case(self.tree);
+        let mut folder = Folder { store: Store::enter(outer.store, path, held, ignore_case), ..outer };
+        let Some(held) = held.filter(|_| folder.store.is_none()) else { return Some(folder) };
+        match Stat::at(held, ".git") {
+            Ok(_) => folder.checkout = Some(path.len()),
+            Err(Errno::NOENT) => {}
+            Err(_) => return None,
+        }
+        let is_top = folder.checkout == Some(path.len()) || path.len() == self.tree.root.len();
+        if is_top && self.tree.is_writable {
+            self.folders.checkouts.visit(path, self.rules, self.trees);
+        }
+        if self.tree.role == Role::Mount {
+            folder.projects.extend(self.folders.projects.at(path, held, ignore_case));
+        }
+        Some(folder)
+    }
+}
+
+/// `None` for any error but that no folder has this real path.
+fn unless_absent(opened: rustix::io::Result<OwnedFd>) -> Option<Option<OwnedFd>> {
+    match opened {
+        Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NAMETOOLONG) => Some(None),
+        opened => opened.ok().map(Some),
+    }
+}

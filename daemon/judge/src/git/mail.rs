@@ -1,0 +1,60 @@
+//! The patches that `git am` has yet to apply.
+
+use super::{Change, Git, InCheckout};
+use crate::finding::Concern;
+use crate::ledger::digest;
+
+/// What starts a line that names a file, in `apply.c`.
+const NAMING: [&str; 7] = ["diff --git ", "--- ", "+++ ", "rename to ", "rename new ", "copy to ", "*** "];
+/// With one of these, the patch that git applies is not the text that is here.
+const ENCODED: [&str; 4] = ["base64", "quoted-printable", "multipart/", "flowed"];
+/// A line with more slashes and blanks has too many readings.
+const MAX_EDGES: usize = 128;
+
+impl Git<'_> {
+    /// A patch is harmless if no name in it could be a guarded one. Which name git takes from a line
+    /// depends on options that can still change, so every reading counts.
+    pub(super) fn mail_concern(&self, change: Change<'_>, mail: &[u8]) -> Option<Concern> {
+        let top = self
+            .state
+            .repositories
+            .at(&change.directive.git_dir)
+            .top
+            .unwrap_or_else(|| self.trees.workspace().into());
+        let lines = || mail.split(|&byte| byte == b'\n');
+        let mut headers =
+            lines().take_while(|line| !line.trim_ascii().is_empty()).map(<[u8]>::to_ascii_lowercase);
+        let is_encoded = headers.any(|line| {
+            let is_about_content =
+                line.starts_with(b"content-") || line.first().is_some_and(u8::is_ascii_whitespace);
+            is_about_content
+                && ENCODED.iter().any(|word| memchr::memmem::find(&line, word.as_bytes()).is_some())
+        });
+        let makes_link = lines().any(|line| line.trim_ascii_end().ends_with(b"mode 120000"));
+        let matters = |name: &[u8]| {
+            let file = InCheckout { top: &top, name };
+            !crate::path::climbs(name)
+                && (self.checkout.is_guarded(&file, makes_link) || self.checkout.is_secret(&file))
+        };
+        let names_guarded = |line: &&[u8]| {
+            let Some(rest) = NAMING.iter().find_map(|start| line.strip_prefix(start.as_bytes())) else {
+                return false;
+            };
+            // A quoted name can spell any ASCII character as a number.
+            let is_escaped = rest.windows(2).any(|pair| matches!(pair, [b'\\', b'0' | b'1']));
+            let is_edge = |&at: &usize| b"/\" \t\r".contains(&rest[at]);
+            let edges: Vec<usize> = (0..rest.len()).filter(is_edge).collect();
+            let starts = [0].into_iter().chain(edges.iter().map(|edge| edge + 1));
+            let ends = || edges.iter().copied().filter(|&edge| rest[edge] != b'/').chain([rest.len()]);
+            let mut readings = starts.flat_map(|start| ends().filter_map(move |end| rest.get(start..end)));
+            is_escaped || edges.len() > MAX_EDGES || readings.any(|name| !name.is_empty() && matters(name))
+        };
+        let summary = match lines().find(names_guarded) {
+            Some(_) => "holds a patch to a guarded file",
+            None if is_encoded => "holds a patch that is encoded, and so cannot be checked",
+            None => return None,
+        };
+        let detail = String::from_utf8_lossy(mail).into_owned();
+        Some(Concern { detail, ..Concern::plain(change.path, summary, digest(mail)) })
+    }
+}

@@ -1,0 +1,185 @@
+//! Refs, in all three of git's stores: one file each, `packed-refs`, and the reftable.
+
+use std::collections::HashSet;
+use std::os::fd::AsFd;
+
+use realm_inspector::{RefValue, Unreadable};
+
+use super::history::{self, Work};
+use super::layout::Kind;
+use super::{Change, Git};
+use crate::finding::{Concern, Finding, Prior};
+use crate::ledger::digest;
+use crate::{disk, path};
+
+const MAX_LOOSE_BYTES: u64 = 4096;
+
+#[derive(PartialEq, Eq, Hash)]
+enum Value {
+    Id(String),
+    Symbolic(Vec<u8>),
+}
+
+type Ref = (Vec<u8>, Value);
+
+/// What the host's git does with a ref of some name.
+#[derive(PartialEq)]
+enum Role {
+    /// It may check it out, merge it or commit on it with no word from the user about where it came from.
+    Local,
+    /// The user's own fetches make such refs trusted, and a session's do not.
+    Tracking,
+    /// It makes one object stand for another.
+    Replacement,
+    Other,
+}
+
+fn role(name: &[u8]) -> Role {
+    let name = String::from_utf8_lossy(name).to_uppercase().to_lowercase();
+    let is_under = |folders: &[&str]| folders.iter().any(|folder| name.starts_with(folder));
+    // A ref wins over the abbreviated id that it is named like, also in a rebase's list of commits.
+    let short = name.trim_end_matches("/head").rsplit('/').next().unwrap_or_default();
+    let shadows_an_id = short.len() >= 4 && short.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_top_level = || name.trim_end_matches("/head").matches('/').count() <= 2;
+    match &*name {
+        "head" | "orig_head" | "merge_head" | "merge_autostash" | "refs/stash" => Role::Local,
+        _ if is_under(&["refs/heads/", "refs/rewritten/", "refs/bisect/"]) => Role::Local,
+        _ if is_under(&["refs/replace/"]) => Role::Replacement,
+        _ if shadows_an_id && is_top_level() => Role::Local,
+        _ if is_under(&["refs/remotes/"]) => Role::Tracking,
+        _ => Role::Other,
+    }
+}
+
+pub fn is_id(text: &[u8]) -> bool {
+    matches!(text.len(), 40 | 64) && text.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// `None` if it is no full id.
+pub fn id(text: &[u8]) -> Option<String> {
+    is_id(text).then(|| String::from_utf8_lossy(text).to_ascii_lowercase())
+}
+
+/// A repository that has no history yet can only start on a branch.
+pub fn first_head_concern(path: &[u8], bytes: &[u8]) -> Option<Concern> {
+    let is_on_branch = matches!(loose(bytes).as_deref(), Ok([Value::Symbolic(target)]) if target.starts_with(b"refs/heads/"));
+    (!is_on_branch)
+        .then(|| Concern::line(path, "makes its folder a repository", bytes.escape_ascii().to_string()))
+}
+
+/// `MERGE_HEAD` can have several.
+fn loose(bytes: &[u8]) -> Result<Vec<Value>, Unreadable> {
+    if let Some(target) = bytes.strip_prefix(b"ref:") {
+        return Ok(vec![Value::Symbolic(target.trim_ascii().into())]);
+    }
+    let ids = lines(bytes).map(|line| id(line).map(Value::Id));
+    ids.collect::<Option<_>>().ok_or_else(|| Unreadable("it is no ref".into()))
+}
+
+fn packed(bytes: &[u8]) -> Result<Vec<Ref>, Unreadable> {
+    // A line with `^` gives what the tag above it leads to.
+    let records = lines(bytes)
+        .enumerate()
+        .filter(|(at, line)| !(line.starts_with(b"^") || (*at == 0 && line.starts_with(b"#"))));
+    let parse = |(_, line): (usize, &[u8])| {
+        let space = memchr::memchr(b' ', line)?;
+        Some((line[space + 1..].into(), Value::Id(id(&line[..space])?)))
+    };
+    records.map(parse).collect::<Option<_>>().ok_or_else(|| Unreadable("it is no list of refs".into()))
+}
+
+/// Each line of a log has the old id, and then the new one.
+fn stashes(log: &[u8]) -> Result<Vec<Ref>, Unreadable> {
+    let parse =
+        |line: &[u8]| Some((b"refs/stash".into(), Value::Id(id(line.split(|&byte| byte == b' ').nth(1)?)?)));
+    lines(log).map(parse).collect::<Option<_>>().ok_or_else(|| Unreadable("it is no log".into()))
+}
+
+pub fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
+}
+
+impl Git<'_> {
+    pub(super) fn examine_refs(&self, change: Change<'_>, new: &[u8], old: &[u8], finding: &mut Finding) {
+        let Change { directive, path, prior } = change;
+        let list = disk::beside(path, "tables.list");
+        let mut read = |bytes: &[u8]| match directive.kind {
+            Kind::Ref => Ok(loose(bytes)?.into_iter().map(|value| (directive.name.clone(), value)).collect()),
+            Kind::PackedRefs => packed(bytes),
+            Kind::StashLog => stashes(bytes),
+            Kind::RefTableList => self.listed_refs(path, bytes, finding),
+            // A table counts once the list names it, and is judged then.
+            _ => {
+                finding.rely_on(&list);
+                let listed = disk::read(&list, super::MAX_TEXT_BYTES).unwrap_or_default();
+                let is_listed = lines(&listed).any(|table| table.eq_ignore_ascii_case(path::last_name(path)));
+                if is_listed { Err(Unreadable("the table is in use".into())) } else { Ok(Vec::new()) }
+            }
+        };
+        let before: HashSet<Ref> = read(old).into_iter().flatten().collect();
+        let mut work = Work { seal: digest(new), ..Work::default() };
+        let refs = match read(new) {
+            Ok(refs) => refs,
+            Err(_) if directive.kind == Kind::Ref && role(&directive.name) == Role::Other => return,
+            Err(why) => return finding.concerns.push(history::cannot_be_checked(path, &why, &work.seal)),
+        };
+        for (name, value) in refs.into_iter().filter(|one| !before.contains(one)) {
+            // `git pack-refs` moves refs that have been judged already.
+            let is_moved = |id: &String| {
+                directive.kind == Kind::PackedRefs
+                    && *prior == Prior::None
+                    && !path::climbs(&name)
+                    && disk::read(&path::join(&directive.git_dir, &name), MAX_LOOSE_BYTES)
+                        .is_some_and(|loose| loose.trim_ascii() == id.as_bytes())
+            };
+            let shown = name.escape_ascii();
+            match (role(&name), value) {
+                (_, Value::Id(id)) if is_moved(&id) => {}
+                (Role::Other, _) => {}
+                (Role::Local, Value::Id(id)) => work.tips.push(id),
+                (Role::Tracking, Value::Id(id)) => work.fetched.push(id),
+                (own, Value::Symbolic(target))
+                    if own != Role::Replacement
+                        && !path::climbs(&target)
+                        && (target.starts_with(b"refs/heads/")
+                            || (own == Role::Tracking && target.starts_with(b"refs/remotes/"))) => {}
+                (_, Value::Symbolic(target)) => {
+                    let line = format!("{shown} stands for {}", target.escape_ascii());
+                    finding.concerns.push(Concern::line(
+                        path,
+                        format!("makes {shown} follow a ref that is no branch"),
+                        line,
+                    ));
+                }
+                (_, Value::Id(id)) => {
+                    finding.concerns.push(Concern::line(
+                        path,
+                        "makes one object stand for another",
+                        format!("{shown} is {id}"),
+                    ));
+                }
+            }
+        }
+        self.examine_commits(change, work, finding);
+    }
+
+    fn listed_refs(&self, list: &[u8], bytes: &[u8], finding: &mut Finding) -> Result<Vec<Ref>, Unreadable> {
+        let mut open = |name: &[u8]| {
+            let is_table = !name.contains(&b'/') && (name.ends_with(b".ref") || name.ends_with(b".log"));
+            let table = Some(disk::beside(list, name)).filter(|_| is_table)?;
+            finding.rely_on(&table);
+            Some(disk::open_file(&table).ok()?.0)
+        };
+        let tables: Option<Vec<_>> = lines(bytes).map(&mut open).collect();
+        let tables = tables.ok_or_else(|| Unreadable("a table that it names is missing".into()))?;
+        if tables.is_empty() {
+            return Ok(Vec::new());
+        }
+        let refs = self.state.inspector.reftable_refs(&tables.iter().map(AsFd::as_fd).collect::<Vec<_>>())?;
+        let value = |value| match value {
+            RefValue::Id(id) => Value::Id(id),
+            RefValue::Symbolic(target) => Value::Symbolic(target.as_bytes().into()),
+        };
+        Ok(refs.into_iter().map(|(name, found)| (name.as_bytes().into(), value(found))).collect())
+    }
+}

@@ -1,0 +1,216 @@
+//! Judges the bytes that a session wants under a guarded name.
+//!
+//! They need no question if they are harmless, or **known**: in the file now, there before a session
+//! took them out, approved, or under that name in git's trusted history.
+
+use std::collections::HashSet;
+use std::io;
+
+use super::Hearing;
+use crate::disk::{self, Present};
+use crate::finding::{Concern, Content, Finding, Prior, Zone};
+use crate::git::{Change, InCheckout};
+use crate::guard::{Format, Guard};
+use crate::ledger::{Record, digest};
+use crate::opaque::Body;
+use crate::targets::Use;
+use crate::{path, survey};
+
+/// No larger guarded file can be written in a session, except for git's objects, refs and index.
+pub const MAX_BYTES: u64 = 64 << 20;
+
+pub struct Proposal {
+    pub path: Vec<u8>,
+    pub guard: Guard,
+    pub content: Content,
+    pub permissions: u32,
+    pub prior: Prior,
+}
+
+impl Hearing<'_> {
+    /// It can take long, so hold no lock. The finding says when it is [out of date](Finding::is_current).
+    pub fn examine(&self, Proposal { path, guard, content, permissions, prior }: &Proposal) -> Finding {
+        let mut finding = Finding { objection: Some(guard.objection(path)), ..Finding::default() };
+        finding.rely_on(path);
+        let bytes = match (content, guard.directive().filter(|directive| !directive.is_remembered())) {
+            (Content::File(file), Some(directive)) => {
+                self.git().examine(Change { directive, path, prior }, file, &mut finding);
+                return finding;
+            }
+            (Content::File(file), None) => disk::read_file(file, MAX_BYTES),
+            (Content::Link(text), _) => Some(text.clone()),
+        };
+        let Some(bytes) = bytes else {
+            finding.refusal = Some(format!("It is over the limit of {} MiB.", MAX_BYTES >> 20));
+            return finding;
+        };
+        let is_link = matches!(content, Content::Link(_));
+        let body = Body { bytes: &bytes, is_link, is_executable: guard.is_hook && permissions & 0o111 != 0 };
+        let (mut record, present) = self.weigh(path, guard, body, prior, &mut finding);
+        if let Some(directive) = guard.directive() {
+            let old = present.as_ref().filter(|_| *prior == Prior::None).map(|present| &present.bytes[..]);
+            self.git().consequences(Change { directive, path, prior }, &bytes, old, &mut finding);
+        }
+        if is_link {
+            let real = path::of(&survey::real(&path::to_std(path::parent(path)).join(path::to_std(&bytes))));
+            let used = if guard.is_hook { Use::Hook { subtree: true } } else { Use::Alias(path.clone()) };
+            finding.zones.push(Zone::Target(real.to_vec(), used));
+        }
+        record.leave(Some(digest(&bytes)), &self.facts(guard, body));
+        // What moves with its git directory speaks for itself in its new place, as the user's own.
+        let record =
+            Some(record).filter(|record| *prior != Prior::Carried && is_worth_keeping(record, guard));
+        finding.records.push((path.clone(), record));
+        finding
+    }
+
+    /// Adds the concerns that nobody has vouched for. Returns the record as it stands after a yes.
+    pub(super) fn weigh(
+        &self,
+        path: &[u8],
+        guard: &Guard,
+        body: Body<'_>,
+        prior: &Prior,
+        finding: &mut Finding,
+    ) -> (Record, Option<Present>) {
+        let present = Present::at(path, MAX_BYTES);
+        let trusted =
+            present.as_ref().filter(|_| *prior == Prior::None).map(|present| body_of(present, guard));
+        let mut record = self.record(path, guard, present.as_ref(), prior);
+        let mut concerns = self.concerns(path, guard, body, prior, &record, &mut finding.ways);
+        concerns.retain(|concern| !record.vouches_for(&concern.fact));
+        if let Some(old) = trusted.filter(|_| !concerns.is_empty()) {
+            let in_force = self.concerns(path, guard, old, prior, &record, &mut Vec::new());
+            let in_force: HashSet<String> = in_force.into_iter().map(|concern| concern.fact).collect();
+            concerns.retain(|concern| !in_force.contains(&concern.fact));
+        }
+        concerns
+            .iter()
+            .flat_map(|concern| concern.implied.iter().chain([&concern.fact]))
+            .for_each(|fact| record.vouch(fact));
+        if !concerns.is_empty() && !self.is_in_history(path, Some(body)) {
+            for concern in concerns.iter_mut().filter(|concern| concern.detail.is_empty()) {
+                concern.detail = body.change_from(trusted.map_or(&[], |old| old.bytes));
+            }
+            finding.concerns.extend(concerns);
+        }
+        (record, present)
+    }
+
+    /// What is trusted for a path, before any change.
+    fn record(&self, path: &[u8], guard: &Guard, present: Option<&Present>, prior: &Prior) -> Record {
+        let left = present.map(|present| digest(&present.bytes));
+        let stored = match self.judge.ledger.record(path) {
+            Some(stored) if stored.left == left => return stored,
+            stored => stored.unwrap_or_default(),
+        };
+        let users = present
+            .filter(|_| *prior == Prior::None)
+            .map(|present| self.facts(guard, body_of(present, guard)));
+        let mut record = stored.rewritten(left, &users.unwrap_or_default());
+        let user_had_none = *prior == Prior::InPlace || disk::stat(path).is_none();
+        record.is_own =
+            user_had_none && guard.directive().is_some_and(|directive| self.git().can_be_own(directive));
+        record
+    }
+
+    fn facts(&self, guard: &Guard, body: Body<'_>) -> Vec<String> {
+        match &guard.format {
+            _ if body.is_link => body.facts(),
+            Format::Opaque => body.facts(),
+            Format::Settings(row) => row.settings(body.bytes).unwrap_or_else(|| body.facts()),
+            Format::Git(directive) => self.git().facts(directive, body.bytes),
+        }
+    }
+
+    fn concerns(
+        &self,
+        path: &[u8],
+        guard: &Guard,
+        body: Body<'_>,
+        prior: &Prior,
+        record: &Record,
+        ways: &mut Vec<Vec<u8>>,
+    ) -> Vec<Concern> {
+        let settings = match &guard.format {
+            _ if body.is_link => None,
+            Format::Opaque => None,
+            Format::Settings(row) => row.settings(body.bytes),
+            Format::Git(directive) => {
+                return self.git().concerns(Change { directive, path, prior }, body.bytes, record, ways);
+            }
+        };
+        let of_setting = |setting: String| {
+            // A key can hold a URL, and that a secret.
+            let key = setting
+                .split(|c: char| !(c.is_alphanumeric() || "._-".contains(c)))
+                .next()
+                .unwrap_or_default();
+            let summary = if key.is_empty() { "adds a setting".into() } else { format!("sets {key:.60}") };
+            Concern::line(path, summary, setting)
+        };
+        settings.map_or_else(
+            || Vec::from_iter(body.concern(path)),
+            |settings| settings.into_iter().map(of_setting).collect(),
+        )
+    }
+
+    /// In that of its own checkout, or under the same name in the workspace's, as in a local clone.
+    fn is_in_history(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
+        let Some(file) = self.checkout_of(path) else { return false };
+        let workspace = InCheckout { top: self.judge.trees.workspace(), ..file };
+        self.git().has_tracked(&file, body)
+            || (file.top != workspace.top && self.git().has_tracked(&workspace, body))
+    }
+
+    /// False if every write that is not empty would need a question.
+    pub fn has_acceptable_bytes(&self, path: &[u8], guard: &Guard, appends: bool) -> bool {
+        if !matches!(guard.format, Format::Opaque) {
+            return true;
+        }
+        let present = Present::at(path, MAX_BYTES);
+        let known = self.record(path, guard, present.as_ref(), &Prior::None).vouched_count();
+        let is_new = present.is_none();
+        (is_new || !appends) && (known > 0 || self.is_in_history(path, None))
+    }
+
+    /// Comes just before the examined file is installed. If it fails, the file must not be.
+    pub fn note_arrival(&self, finding: &Finding) -> io::Result<()> {
+        let ledger = &self.judge.ledger;
+        finding.ways.iter().try_for_each(|way| ledger.mark_way(way))?;
+        finding
+            .untrusted
+            .iter()
+            .try_for_each(|(repository, commits)| ledger.distrust(*repository, commits))?;
+        finding.records.iter().try_for_each(|(path, record)| ledger.set_record(path, record.as_ref()))?;
+        for zone in &finding.zones {
+            if let Zone::Target(path, used) = zone {
+                self.judge.folders.checkouts.add(path, used.clone(), self.rules, &self.judge.trees);
+            }
+        }
+        Ok(())
+    }
+
+    /// Comes just before a guarded file is removed or moved away.
+    pub fn note_departure(&self, path: &[u8], guard: &Guard) -> io::Result<()> {
+        if !guard.is_remembered() || disk::stat(path).is_none() {
+            return Ok(());
+        }
+        let mut record = self.record(path, guard, Present::at(path, MAX_BYTES).as_ref(), &Prior::None);
+        record.leave(None, &[]);
+        self.judge.ledger.set_record(
+            path,
+            Some(&record).filter(|record| !record.is_own && is_worth_keeping(record, guard)),
+        )
+    }
+}
+
+fn body_of<'a>(present: &'a Present, guard: &Guard) -> Body<'a> {
+    let is_executable = guard.is_hook && present.stat.permissions & 0o111 != 0;
+    Body { bytes: &present.bytes, is_link: present.stat.is_symlink(), is_executable }
+}
+
+/// That the user had one of git's files at all matters, even if it said nothing.
+fn is_worth_keeping(record: &Record, guard: &Guard) -> bool {
+    record.vouched_count() > 0 || guard.directive().is_some()
+}

@@ -1,0 +1,86 @@
+//! What the judge says of a file in a commit or an index, which the host's git would check out.
+
+use realm_contract::Kind;
+use realm_proto::{Access, Verdict};
+
+use super::Hearing;
+use crate::finding::{Concern, Finding, Prior};
+use crate::git::{self, Git, InCheckout, Store};
+use crate::guard::{Guard, Standing};
+use crate::opaque::Body;
+use crate::path;
+
+impl git::Checkout for Hearing<'_> {
+    fn is_secret(&self, file: &InCheckout<'_>) -> bool {
+        self.verdict(&file.path(), Access::Read) == Verdict::Deny
+    }
+
+    fn is_guarded(&self, file: &InCheckout<'_>, is_link: bool) -> bool {
+        self.is_protected(&file.path(), is_link) || self.guard_in_checkout(file, is_link).is_some()
+    }
+
+    fn examine(&self, file: &InCheckout<'_>, body: Body<'_>, finding: &mut Finding) {
+        let path = file.path();
+        let is_protected = self.is_protected(&path, body.is_link);
+        let guard = self.guard_in_checkout(file, body.is_link).filter(|_| !is_protected);
+        if !body.is_link
+            && guard
+                .as_ref()
+                .and_then(Guard::directive)
+                .is_some_and(|directive| Git::is_harmless_in_checkout(directive, body.bytes))
+        {
+            return;
+        }
+        if is_protected && body.is_blank() {
+            finding.concerns.push(Concern::plain(&path, "empties it", "empty"));
+        }
+        let (guard, before) = (guard.filter(|guard| guard.directive().is_none()), finding.concerns.len());
+        let (record, _) =
+            self.weigh(&path, &guard.unwrap_or_else(Guard::opaque), body, &Prior::None, finding);
+        // After a yes, the checkout that follows needs none.
+        if finding.concerns.len() > before
+            && self.spot(&path).is_ok_and(|spot| spot.is_some_and(|spot| spot.store.is_none()))
+        {
+            match finding.records.iter_mut().find(|(other, _)| other[..] == path[..]) {
+                Some((_, Some(earlier))) => earlier.absorb(record),
+                _ => finding.records.push((path.to_vec(), Some(record))),
+            }
+        }
+    }
+}
+
+impl Hearing<'_> {
+    /// The files in the workspace's index that a rule keeps from being read. The credential rule is
+    /// left out, as it lets tracked bytes be read anyway.
+    pub fn denied_in_index(&self) -> Vec<Vec<u8>> {
+        let top = self.judge.trees.workspace();
+        self.git().tracked_where(top, |name| {
+            let objection = self.objection_at(&path::join(top, name), Kind::File, Access::Read);
+            objection.is_some_and(|objection| !objection.asks() && !objection.is_about_a_credential())
+        })
+    }
+
+    /// Whether a rule keeps sessions from writing it. The credential rule is about the user's bytes alone.
+    fn is_protected(&self, path: &[u8], is_link: bool) -> bool {
+        self.objection_to_writing_at(path).is_some() || (is_link && self.rule_below(path).is_some())
+    }
+
+    fn guard_in_checkout(&self, file: &InCheckout<'_>, is_link: bool) -> Option<Guard> {
+        let path = file.path();
+        let Ok(spot) = self.spot(&path) else { return Some(Guard::opaque()) };
+        let spot = spot?;
+        let here = match self.standing_at(spot, Kind::File) {
+            Standing::Plain if is_link => self.link_guard(spot),
+            Standing::Plain => None,
+            Standing::Guarded(guard) => Some(guard),
+            _ => Some(Guard::opaque()),
+        };
+        // A repository in `node_modules` can be moved out of it, history and all.
+        let table = spot.auto_run();
+        let elsewhere = || {
+            table.row(file.name).or_else(|| is_link.then(|| table.row_below(file.name))?).map(Guard::of_row)
+        };
+        let is_in_store = || path::upwards(file.name).any(|folder| Store::by_name(folder, false).is_some());
+        here.or_else(elsewhere).or_else(|| is_in_store().then(Guard::opaque))
+    }
+}

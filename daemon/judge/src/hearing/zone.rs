@@ -1,0 +1,82 @@
+//! Files that become guarded where they are, as when `core.hooksPath` is set to their folder.
+
+use realm_contract::Kind;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::standing::{ONLY_FILES, Spot, refusal};
+use super::{Arrival, Hearing, MAX_ARRIVALS, Origin};
+use crate::case::Result;
+use crate::finding::{Prior, Zone};
+use crate::git::Store;
+use crate::guard::Standing;
+use crate::stat::contract_kind;
+use crate::targets::Use;
+use crate::{disk, path};
+
+impl Hearing<'_> {
+    /// The files that are in a zone now. `cause` is the file that would make it one.
+    pub fn arrivals_in(&self, zone: &Zone, cause: &[u8]) -> Result<Vec<Arrival>> {
+        let (top, used) = match zone {
+            Zone::GitDirectory(top) => (top, None),
+            Zone::Target(top, used) => (top, Some(used)),
+        };
+        let Some((tree, _)) = self.judge.trees.of(top).filter(|(tree, _)| tree.is_writable) else {
+            return Ok(Vec::new());
+        };
+        let standing = |path: &[u8], kind| match (used, path::below(top, path).unwrap_or_default()) {
+            (Some(used), rest) if kind == Kind::File => {
+                self.guard_for_use(used, path, rest).map_or(Standing::Plain, Standing::Guarded)
+            }
+            (Some(_), _) | (None, []) => Standing::Plain,
+            (None, _) => self.standing_at(
+                Spot {
+                    tree,
+                    path,
+                    store: Some(Store::of_git(top)),
+                    ignore_case: self.rules.ignores_case(tree),
+                },
+                kind,
+            ),
+        };
+        let mut arrivals = Vec::new();
+        let mut ahead = Vec::from_iter(disk::stat(top).map(|stat| (top.clone(), stat.kind)));
+        while let Some((path, kind)) = ahead.pop() {
+            let stat = || disk::stat(&path).ok_or(Errno::ACCESS);
+            match (kind, standing(&path, contract_kind(kind))) {
+                _ if path == cause => {}
+                (FileType::Directory, _)
+                    if matches!(used, Some(Use::Config | Use::Hook { subtree: false })) => {}
+                (FileType::Directory, Standing::Plain | Standing::Data) => {
+                    for entry in disk::list(disk::open(&path, disk::FOLDER)?)? {
+                        ahead.push(entry.map(|(name, kind)| (path::join(&path, &name).to_vec(), kind))?);
+                    }
+                }
+                (_, Standing::Plain) => {}
+                (FileType::RegularFile, Standing::Guarded(guard)) => {
+                    let origin = Origin::Bystander(path.clone(), stat()?.identity);
+                    arrivals.push(Arrival { to: path, guard, origin, prior: Prior::InPlace });
+                }
+                (FileType::RegularFile, _) if stat()?.links == 1 => {}
+                (FileType::Symlink, Standing::Guarded(guard)) if used.is_some() => {
+                    let origin = Origin::Link(disk::Present::at(&path, 0).ok_or(Errno::ACCESS)?.bytes);
+                    arrivals.push(Arrival {
+                        to: path,
+                        guard: guard.into_opaque(),
+                        origin,
+                        prior: Prior::InPlace,
+                    });
+                }
+                _ => return Err(refusal(&path, "bring into force", ONLY_FILES)),
+            }
+            if arrivals.len() > MAX_ARRIVALS {
+                let reason = format!(
+                    "The host would then act on over {MAX_ARRIVALS} files that Realm has not checked. Make this change on the host."
+                );
+                return Err(refusal(cause, "change", reason));
+            }
+        }
+        arrivals.sort_by(|one, other| one.to.cmp(&other.to));
+        Ok(arrivals)
+    }
+}

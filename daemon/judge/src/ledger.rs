@@ -1,0 +1,178 @@
+//! What the judge remembers across sessions, in a folder that no session can reach.
+//!
+//! A guarded file holds only what the user wrote or approved. So the file itself says what is
+//! trusted, until a session takes something out of it. A record keeps that: removing a remote and
+//! adding another is then still a change to the user's remote. Records hold hashes, and no content.
+//!
+//! ```text
+//! file-HASH.json   the record of one guarded path
+//! way-HASH         there for each path at which no link may be made
+//! refs-INODE.log   for one repository, the commits that count for nothing as its history
+//! ```
+
+use std::collections::BTreeSet;
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::io::{self, Read, Write};
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
+use serde::{Deserialize, Serialize};
+
+use crate::stat::{Identity, Stat};
+
+/// The folder's name has it, so that a later format gets a folder of its own.
+const VERSION: u32 = 1;
+
+/// SHA-256, in hexadecimal.
+pub fn digest(bytes: &[u8]) -> String {
+    faster_hex::hex_string(ring::digest::digest(&ring::digest::SHA256, bytes).as_ref())
+}
+
+pub struct Ledger(OwnedFd);
+
+/// A **fact** is one thing that a guarded file makes the host do, as a line of text.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Record {
+    /// The hash of the file as a session left it, or `None` if it left none. Once the file is
+    /// anything else, the user has written it, and it speaks for itself again.
+    pub left: Option<String>,
+    /// The hashes of the facts that the user wrote or approved.
+    vouched: BTreeSet<String>,
+    /// Those that sessions added unasked. They stay so when the user edits another part of the file.
+    unvouched: BTreeSet<String>,
+    /// A session made the file, where the user had none.
+    pub is_own: bool,
+}
+
+impl Record {
+    pub fn vouches_for(&self, fact: &str) -> bool {
+        self.vouched.contains(&digest(fact.as_bytes()))
+    }
+
+    pub fn vouched_count(&self) -> usize {
+        self.vouched.len()
+    }
+
+    pub fn vouch(&mut self, fact: &str) {
+        self.vouched.insert(digest(fact.as_bytes()));
+    }
+
+    /// Adds what another record of the same path vouches for.
+    pub fn absorb(&mut self, other: Self) {
+        self.vouched.extend(other.vouched);
+    }
+
+    /// The record of a file that the user has written since.
+    pub fn rewritten(self, left: Option<String>, facts: &[String]) -> Self {
+        let vouched = hashes(facts).filter(|fact| !self.unvouched.contains(fact)).collect();
+        Self { left, vouched, unvouched: self.unvouched, is_own: false }
+    }
+
+    /// Notes the bytes that a session is about to leave, by their hash and their facts.
+    pub fn leave(&mut self, left: Option<String>, facts: &[String]) {
+        self.unvouched = hashes(facts).filter(|fact| !self.vouched.contains(fact)).collect();
+        self.left = left;
+    }
+}
+
+fn hashes(facts: &[String]) -> impl Iterator<Item = String> {
+    facts.iter().map(|fact| digest(fact.as_bytes()))
+}
+
+/// Commits that prove nothing about what the user has.
+#[derive(Debug, Default)]
+pub struct Untrusted {
+    /// A session put them in remote-tracking refs.
+    pub fetched: Vec<String>,
+    /// They were missing when their children were judged, as in a shallow clone.
+    pub unchecked: Vec<String>,
+}
+
+impl Ledger {
+    /// `state` is Realm's state directory.
+    pub fn open(state: &Path) -> io::Result<Self> {
+        let folder = state.join(format!("ledger-{VERSION}"));
+        std::os::unix::fs::DirBuilderExt::mode(std::fs::DirBuilder::new().recursive(true), 0o700)
+            .create(&folder)?;
+        Ok(Self(File::open(folder)?.into()))
+    }
+
+    /// A damaged record still says that the user had a file there, and vouches for nothing.
+    pub(crate) fn record(&self, path: &[u8]) -> Option<Record> {
+        match self.read(&record_name(path)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            read => Some(read.ok().and_then(|json| serde_json::from_str(&json).ok()).unwrap_or_default()),
+        }
+    }
+
+    pub(crate) fn set_record(&self, path: &[u8], record: Option<&Record>) -> io::Result<()> {
+        let Some(record) = record else {
+            return match rustix::fs::unlinkat(&self.0, record_name(path), AtFlags::empty()) {
+                Err(Errno::NOENT) => Ok(()),
+                removed => Ok(removed?),
+            };
+        };
+        let draft = format!(".new-{:x}", RandomState::new().hash_one(()));
+        let written = self.create(&draft, OFlags::EXCL)?.write_all(&serde_json::to_vec(record)?);
+        written
+            .and_then(|()| Ok(rustix::fs::renameat(&self.0, &draft, &self.0, record_name(path))?))
+            .inspect_err(|_| _ = rustix::fs::unlinkat(&self.0, &draft, AtFlags::empty()))
+    }
+
+    /// Notes that one of git's files names a path at or below this one, which a link would divert.
+    pub(crate) fn mark_way(&self, path: &[u8]) -> io::Result<()> {
+        self.create(&way_name(path), OFlags::empty()).map(drop)
+    }
+
+    pub(crate) fn is_way(&self, path: &[u8]) -> bool {
+        Stat::at(&self.0, way_name(path)).err() != Some(Errno::NOENT)
+    }
+
+    /// The repository is known by its inode, so that moving it changes nothing.
+    pub(crate) fn distrust(&self, repository: Identity, commits: &Untrusted) -> io::Result<()> {
+        let fetched = commits.fetched.iter().map(|id| format!("\nfetched {id}"));
+        let lines: String =
+            fetched.chain(commits.unchecked.iter().map(|id| format!("\nunchecked {id}"))).collect();
+        self.create(&log_name(repository), OFlags::APPEND)?.write_all(lines.as_bytes())
+    }
+
+    pub(crate) fn untrusted(&self, repository: Identity) -> io::Result<Untrusted> {
+        let log = match self.read(&log_name(repository)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => String::new(),
+            log => log?,
+        };
+        let marked = |mark| log.lines().filter_map(|line| line.strip_prefix(mark)).map(Into::into).collect();
+        Ok(Untrusted { fetched: marked("fetched "), unchecked: marked("unchecked ") })
+    }
+
+    fn read(&self, name: &str) -> io::Result<String> {
+        let mut text = String::new();
+        File::from(rustix::fs::openat(&self.0, name, OFlags::CLOEXEC, Mode::empty())?)
+            .read_to_string(&mut text)?;
+        Ok(text)
+    }
+
+    /// The mode is set afresh, since the gate's threads run under their callers' umask.
+    fn create(&self, name: &str, flags: OFlags) -> io::Result<File> {
+        let (flags, mode) = (flags | OFlags::WRONLY | OFlags::CREATE | OFlags::CLOEXEC, Mode::from(0o600));
+        let file = rustix::fs::openat(&self.0, name, flags, mode)?;
+        rustix::fs::fchmod(&file, mode)?;
+        Ok(file.into())
+    }
+}
+
+fn record_name(path: &[u8]) -> String {
+    format!("file-{}.json", digest(path))
+}
+
+fn way_name(path: &[u8]) -> String {
+    format!("way-{}", digest(&path.to_ascii_lowercase()))
+}
+
+fn log_name(repository: Identity) -> String {
+    format!("refs-{}-{}.{}.log", repository.inode, repository.born.0, repository.born.1)
+}

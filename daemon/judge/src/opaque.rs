@@ -1,0 +1,58 @@
+//! Guarded files whose bytes Realm does not understand, and judges as a whole.
+
+use std::time::Duration;
+
+use crate::finding::Concern;
+use crate::ledger::digest;
+
+/// Past this, the diff is still right but may be longer than it need be.
+const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+
+/// A file's bytes, or a link's text.
+#[derive(Clone, Copy)]
+pub struct Body<'a> {
+    pub bytes: &'a [u8],
+    pub is_link: bool,
+    pub is_executable: bool,
+}
+
+impl Body<'_> {
+    /// The same bytes may be a hook that the user has turned off, so running them is a fact of its own.
+    pub fn facts(&self) -> Vec<String> {
+        let kinds: &[&str] = match self {
+            Self { is_link: true, .. } => &["link"],
+            _ if self.is_blank() => &[],
+            Self { is_executable: true, .. } => &["program", "file"],
+            _ => &["file"],
+        };
+        kinds.iter().map(|kind| format!("{kind} {}", digest(self.bytes))).collect()
+    }
+
+    pub fn is_blank(&self) -> bool {
+        !self.is_link && self.bytes.trim_ascii().is_empty()
+    }
+
+    /// It has no detail yet, since [`Self::change_from`] is worth its time only if someone is asked.
+    pub fn concern(&self, path: &[u8]) -> Option<Concern> {
+        let fact = self.facts().into_iter().next()?;
+        let summary = if self.is_link { "makes it a link" } else { "gives it new content" };
+        // Most programs write a script first, and make it executable afterwards.
+        let implied = Self { is_executable: true, ..*self }.facts();
+        Some(Concern { implied, ..Concern::plain(path, summary, fact) })
+    }
+
+    pub fn change_from(&self, old: &[u8]) -> String {
+        let [old_text, new_text] = [old, self.bytes].map(String::from_utf8_lossy);
+        if self.is_link {
+            return format!("+a link to {new_text}\n");
+        }
+        if old == self.bytes {
+            return "+the execute bit\n".into();
+        }
+        if self.bytes.contains(&0) {
+            return format!("+{} bytes that are not text\n", self.bytes.len());
+        }
+        let diff = similar::TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&*old_text, &*new_text);
+        diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string()
+    }
+}

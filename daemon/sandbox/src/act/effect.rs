@@ -1,0 +1,178 @@
+//! Every way in which Realm changes a file on a session's behalf.
+
+use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rustix::fs::{self, AtFlags, FileType, Gid, Mode, OFlags, RenameFlags, Uid, XattrFlags};
+use rustix::io::{Errno, Result};
+use rustix::net::SocketAddrUnix;
+use rustix::path::DecInt;
+
+use super::{OwnDescriptors, snapshot};
+
+/// The built-in rules keep sessions from every name that starts so.
+const INSTALLING: &str = ".realm.installing-";
+
+/// A name in a folder that is held open.
+#[derive(Clone, Copy)]
+pub struct Named<'a> {
+    pub folder: BorrowedFd<'a>,
+    pub name: &'a [u8],
+}
+
+/// An `object` is held, and need not be open.
+pub enum Effect<'a> {
+    /// These two give a descriptor, through which the caller then writes natively.
+    Create {
+        at: Named<'a>,
+        flags: OFlags,
+        mode: Mode,
+    },
+    OpenForWriting {
+        object: BorrowedFd<'a>,
+        flags: OFlags,
+    },
+    /// `file` is open for writing.
+    Truncate {
+        file: BorrowedFd<'a>,
+        length: u64,
+    },
+    /// Gives a file that nobody else can write this name, whole or not at all.
+    Install {
+        file: &'a File,
+        at: Named<'a>,
+        replaces: bool,
+        is_durable: bool,
+    },
+    MakeFolder {
+        at: Named<'a>,
+        mode: Mode,
+    },
+    MakeSpecial {
+        at: Named<'a>,
+        kind: FileType,
+        mode: Mode,
+        device: u32,
+    },
+    MakeLink {
+        at: Named<'a>,
+        text: &'a [u8],
+    },
+    /// There is no `bindat`, so this changes the thread's directory for a moment.
+    Bind {
+        socket: BorrowedFd<'a>,
+        at: Named<'a>,
+    },
+    Link {
+        object: BorrowedFd<'a>,
+        at: Named<'a>,
+    },
+    Remove {
+        at: Named<'a>,
+        flags: AtFlags,
+    },
+    Rename {
+        from: Named<'a>,
+        to: Named<'a>,
+        flags: RenameFlags,
+    },
+    SetMode {
+        object: BorrowedFd<'a>,
+        mode: Mode,
+    },
+    SetOwner {
+        object: BorrowedFd<'a>,
+        user: Option<Uid>,
+        group: Option<Gid>,
+    },
+    /// These two need the thread's directory to be its table of descriptors, as it is in the gate.
+    SetXattr {
+        object: BorrowedFd<'a>,
+        name: &'a [u8],
+        value: &'a [u8],
+        flags: XattrFlags,
+    },
+    RemoveXattr {
+        object: BorrowedFd<'a>,
+        name: &'a [u8],
+    },
+}
+
+impl Effect<'_> {
+    /// Whatever must come before any change to a file belongs at the top of this function.
+    pub fn apply(self, own: &OwnDescriptors) -> Result<Option<OwnedFd>> {
+        match self {
+            Self::Create { at, flags, mode } => {
+                return fs::openat(at.folder, at.name, flags | OFlags::CLOEXEC, mode).map(Some);
+            }
+            Self::OpenForWriting { object, flags } => return own.reopen(object, flags).map(Some),
+            Self::Truncate { file, length } => fs::ftruncate(file, length),
+            Self::Install { file, at, replaces, is_durable } => install(own, file, at, replaces, is_durable),
+            Self::MakeFolder { at, mode } => fs::mkdirat(at.folder, at.name, mode),
+            Self::MakeSpecial { at, kind, mode, device } => {
+                fs::mknodat(at.folder, at.name, kind, mode, device.into())
+            }
+            Self::MakeLink { at, text } => fs::symlinkat(text, at.folder, at.name),
+            Self::Bind { socket, at } => {
+                rustix::process::fchdir(at.folder)?;
+                let bound = SocketAddrUnix::new(at.name).and_then(|name| rustix::net::bind(socket, &name));
+                rustix::process::fchdir(own).expect("a process can enter its own /proc");
+                bound
+            }
+            Self::Link { object, at } => link(own, object, at),
+            Self::Remove { at, flags } => fs::unlinkat(at.folder, at.name, flags),
+            Self::Rename { from, to, flags } => {
+                fs::renameat_with(from.folder, from.name, to.folder, to.name, flags)
+            }
+            Self::SetMode { object, mode } => {
+                fs::chmodat(own, DecInt::from_fd(object), mode, AtFlags::empty())
+            }
+            Self::SetOwner { object, user, group } => {
+                fs::chownat(object, "", user, group, AtFlags::EMPTY_PATH)
+            }
+            Self::SetXattr { object, name, value, flags } => {
+                fs::setxattr(DecInt::from_fd(object), name, value, flags)
+            }
+            Self::RemoveXattr { object, name } => fs::removexattr(DecInt::from_fd(object), name),
+        }
+        .map(|()| None)
+    }
+
+    /// For the two that give a descriptor.
+    pub fn open(self, own: &OwnDescriptors) -> Result<OwnedFd> {
+        self.apply(own)?.ok_or(Errno::INVAL)
+    }
+}
+
+fn link(own: &OwnDescriptors, object: BorrowedFd<'_>, at: Named<'_>) -> Result<()> {
+    fs::linkat(own, DecInt::from_fd(object), at.folder, at.name, AtFlags::SYMLINK_FOLLOW)
+}
+
+fn install(own: &OwnDescriptors, file: &File, at: Named<'_>, replaces: bool, is_durable: bool) -> Result<()> {
+    let sync = |file: &File| if is_durable { fs::fdatasync(file) } else { Ok(()) };
+    sync(file)?;
+    // Most of git's files are new, and then one call does it.
+    match link(own, file.as_fd(), at) {
+        Err(Errno::EXIST) if !replaces => return Err(Errno::EXIST),
+        Err(_) => {}
+        Ok(()) => return Ok(()),
+    }
+    let name = format!("{INSTALLING}{:016x}", RandomState::new().hash_one(()));
+    let beside = Named { name: name.as_bytes(), ..at };
+    // Some file systems have no unnamed files, or no hard links.
+    let copy = || {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let copy = File::from(fs::openat(at.folder, &name, flags, Mode::RUSR)?);
+        snapshot::fill(&copy, file).map_err(|error| Errno::from_io_error(&error).unwrap_or(Errno::IO))?;
+        sync(&copy)
+    };
+    let rename = || match replaces || fs::statat(at.folder, at.name, AtFlags::SYMLINK_NOFOLLOW).is_err() {
+        true => fs::renameat(at.folder, &name, at.folder, at.name),
+        false => Err(Errno::EXIST),
+    };
+    let installed = link(own, file.as_fd(), beside).or_else(|_| copy()).and_then(|()| rename());
+    // A rename onto another name of the same file does nothing, and leaves both.
+    let _ = fs::unlinkat(at.folder, &name, AtFlags::empty());
+    installed
+}

@@ -1,0 +1,164 @@
+//! Brings bytes under guarded names: it copies them, has them examined, and installs those very copies.
+//!
+//! The copy is what makes an answer hold. Whoever still has the original open writes to a file that
+//! the host never sees.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::PermissionsExt;
+
+use realm_judge::stat::Stat;
+use realm_judge::{Arrival, Content, Finding, Guard, Hearing, Origin, Prior, Proposal, Result, disk, path};
+use rustix::fs::{AtFlags, OFlags};
+use rustix::io::Errno;
+
+use super::{Effect, Named, OwnDescriptors, Snapshot};
+
+#[derive(Default)]
+pub struct Intake {
+    items: Vec<Item>,
+    /// How many of the items the operation itself brings. The rest become guarded because of those.
+    own: usize,
+}
+
+struct Item {
+    arrival: Arrival,
+    proposal: Proposal,
+    finding: Finding,
+}
+
+impl Intake {
+    /// Copies and examines. It can take long, so hold no lock. `source` is the file that the operation names.
+    pub fn examine(
+        hearing: &Hearing<'_>,
+        own: &OwnDescriptors,
+        arrivals: &[Arrival],
+        source: Option<BorrowedFd<'_>>,
+    ) -> Result<Self> {
+        let mut intake = Self { items: Vec::new(), own: arrivals.len() };
+        let (mut ahead, mut next) = (arrivals.to_vec(), 0);
+        while let Some(arrival) = ahead.get(next).cloned() {
+            let proposal = proposal_of(&arrival, own, source)?;
+            let finding = hearing.examine(&proposal);
+            for follower in followers(hearing, &arrival, &finding)? {
+                if ahead.iter().all(|known| known.to != follower.to) {
+                    ahead.push(follower);
+                }
+            }
+            intake.items.push(Item { arrival, proposal, finding });
+            next += 1;
+        }
+        Ok(intake)
+    }
+
+    /// For a file that has no name of its own, such as a draft.
+    pub fn examine_file(
+        hearing: &Hearing<'_>,
+        own: &OwnDescriptors,
+        to: &[u8],
+        guard: &Guard,
+        file: BorrowedFd<'_>,
+    ) -> Result<Self> {
+        let origin = Origin::Source(Stat::of(file)?.identity);
+        Self::examine(
+            hearing,
+            own,
+            &[Arrival { to: to.into(), guard: guard.clone(), origin, prior: Prior::None }],
+            Some(file),
+        )
+    }
+
+    /// For [`Hearing::require`].
+    pub fn findings(&self) -> impl Iterator<Item = &Finding> {
+        self.items.iter().map(|item| &item.finding)
+    }
+
+    /// Goes on if nothing needs a person, or one has allowed it all.
+    pub fn require(&self, hearing: &Hearing<'_>) -> Result<()> {
+        hearing.require(&self.findings().collect::<Vec<_>>())
+    }
+
+    pub fn is_for(&self, arrivals: &[Arrival]) -> bool {
+        self.items[..self.own].iter().map(|item| &item.arrival).eq(arrivals)
+    }
+
+    /// Whether the operation's own files were examined under this guard.
+    pub fn is_under(&self, guard: &Guard) -> bool {
+        self.items[..self.own].iter().all(|item| item.arrival.guard == *guard)
+    }
+
+    /// Whether all is still as it was examined. Hold the order's lock alone, from here to the install.
+    pub fn is_current(&self, hearing: &Hearing<'_>) -> bool {
+        let is_known = |follower: &Arrival| {
+            let own = self.items[..self.own].iter().any(|item| item.arrival.to == follower.to);
+            own || self
+                .items
+                .iter()
+                .any(|item| (&item.arrival.to, &item.arrival.origin) == (&follower.to, &follower.origin))
+        };
+        self.items.iter().all(|Item { arrival, finding, .. }| {
+            finding.is_current()
+                && followers(hearing, arrival, finding).is_ok_and(|found| found.iter().all(is_known))
+        })
+    }
+
+    /// Whether other files are guarded once this is installed.
+    pub fn shapes_repository(&self) -> bool {
+        self.items.iter().any(|item| item.arrival.guard.shapes_repository() || !item.finding.zones.is_empty())
+    }
+
+    /// The operation's own file comes last. `replaces` is false if its name must be free. A link is
+    /// left for the operation to make.
+    pub fn install(&self, hearing: &Hearing<'_>, own: &OwnDescriptors, replaces: bool) -> Result<()> {
+        for Item { arrival, proposal, finding } in self.items.iter().rev() {
+            hearing.note_arrival(finding)?;
+            let Content::File(file) = &proposal.content else { continue };
+            let place = place_of(arrival);
+            let folder = disk::open(path::parent(place), disk::FOLDER)?;
+            let at = Named { folder: folder.as_fd(), name: path::last_name(place) };
+            let replaces = replaces || !matches!(arrival.origin, Origin::Source(_));
+            match finding.is_dropped {
+                // What is there now may describe packs that are about to go.
+                true => _ = Effect::Remove { at, flags: AtFlags::empty() }.apply(own),
+                false => drop(
+                    Effect::Install { file, at, replaces, is_durable: finding.must_be_durable }.apply(own)?,
+                ),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn followers(hearing: &Hearing<'_>, cause: &Arrival, finding: &Finding) -> Result<Vec<Arrival>> {
+    let found = finding.zones.iter().map(|zone| hearing.arrivals_in(zone, &cause.to));
+    Ok(found.collect::<Result<Vec<_>>>()?.concat())
+}
+
+/// Where the copy goes.
+fn place_of(arrival: &Arrival) -> &[u8] {
+    if let Origin::Bystander(path, _) = &arrival.origin { path } else { &arrival.to }
+}
+
+fn proposal_of(
+    arrival: &Arrival,
+    own: &OwnDescriptors,
+    source: Option<BorrowedFd<'_>>,
+) -> io::Result<Proposal> {
+    let Arrival { to, guard, origin, prior } = arrival.clone();
+    let propose = |content, permissions| Proposal { path: to, guard, content, permissions, prior };
+    let file = match origin {
+        Origin::Link(text) => return Ok(propose(Content::Link(text), 0)),
+        Origin::Source(_) => File::from(own.reopen(source.ok_or(Errno::BADF)?, OFlags::NONBLOCK)?),
+        Origin::Bystander(path, identity) => {
+            disk::open_file(&path).ok().filter(|(_, stat)| stat.identity == identity).ok_or(Errno::BUSY)?.0
+        }
+    };
+    // No session has ever held one of git's objects for writing, so that needs no copy.
+    let copy = match arrival.prior {
+        Prior::Object(_) => file,
+        _ => Snapshot::of(&file, path::parent(place_of(arrival)))?.0,
+    };
+    let permissions = copy.metadata()?.permissions().mode();
+    Ok(propose(Content::File(copy), permissions))
+}

@@ -1,0 +1,50 @@
+//! A copy of some bytes that has no name yet, and that no session holds.
+
+use std::fs::{File, Permissions};
+use std::io::{self, Read, Seek, Write};
+use std::os::unix::fs::PermissionsExt;
+
+use realm_judge::disk;
+use rustix::fs::{MemfdFlags, Mode, OFlags};
+
+pub struct Snapshot(pub File);
+
+impl Snapshot {
+    /// It has the mode and the modification time of `source`.
+    pub fn of(source: &File, folder: &[u8]) -> io::Result<Self> {
+        let copy = unnamed_in(folder)?;
+        fill(&copy, source)?;
+        Ok(Self(copy))
+    }
+
+    /// `mode` is narrowed by the umask or the folder's default ACL, as for any new file.
+    pub fn of_bytes(bytes: &[u8], folder: &[u8], mode: Option<u32>) -> io::Result<Self> {
+        let mut file = unnamed_in(folder)?;
+        file.write_all(bytes)?;
+        let is_in_memory = rustix::fs::fcntl_get_seals(&file).is_ok_and(|seals| seals.is_empty());
+        if let Some(mode) = mode.or(is_in_memory.then_some(0o644)) {
+            file.set_permissions(Permissions::from_mode(mode))?;
+        }
+        Ok(Self(file))
+    }
+}
+
+/// On the folder's own file system if that has unnamed files, so that installing it is no second copy.
+fn unnamed_in(folder: &[u8]) -> io::Result<File> {
+    let flags = OFlags::TMPFILE | OFlags::RDWR | OFlags::CLOEXEC;
+    let on_disk = disk::open(folder, disk::FOLDER)
+        .and_then(|folder| rustix::fs::openat(folder, ".", flags, Mode::from(0o666)));
+    Ok(on_disk
+        .or_else(|_| rustix::fs::memfd_create("copy", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING))?
+        .into())
+}
+
+/// The copy stays readable, since the judge must be able to look at it again. It is never setuid.
+pub(super) fn fill(mut copy: &File, mut source: &File) -> io::Result<()> {
+    let metadata = source.metadata()?;
+    source.rewind()?;
+    io::copy(&mut source.take(metadata.len()), &mut copy)?;
+    // A file system without modes refuses this, and has none to get wrong.
+    let _ = copy.set_permissions(Permissions::from_mode(metadata.permissions().mode() & 0o777 | 0o400));
+    copy.set_modified(metadata.modified()?)
+}

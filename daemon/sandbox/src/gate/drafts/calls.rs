@@ -1,0 +1,207 @@
+//! What calls do with drafts: begin one, or name a file that has one.
+
+use std::fs::{File, Permissions};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use realm_judge::disk::{self, Stamp};
+use realm_judge::{Arrival, Guard, Origin, Plan, Prior, Wanted};
+use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::{Awaited, Draft, Entry, MAX_DRAFTS, MAX_REMOVED, Stage};
+use crate::act::{Effect, Snapshot};
+use crate::gate::decode::At;
+use crate::gate::judge::Source;
+use crate::gate::resolve::{self, Found, Location, Object, Site};
+use crate::gate::stat::Stat;
+use crate::gate::worker::Call;
+use crate::gate::{Outcome, Result, Stop, path};
+
+/// A draft is in memory, and starts as a copy of the file unless that is truncated.
+const MAX_COPIED_BYTES: u64 = 128 << 20;
+
+impl Call<'_> {
+    /// Returns the caller's descriptor. `present` is the file that has the name now, and `mode` is for a new one.
+    pub fn begin_draft(
+        &self,
+        location: &Location,
+        guard: Guard,
+        present: Option<&Object>,
+        flags: OFlags,
+        mode: Option<Mode>,
+    ) -> Result<OwnedFd> {
+        let own = &self.gate.host.own;
+        let mut file = File::from(rustix::fs::memfd_create("draft", MemfdFlags::CLOEXEC)?);
+        let (permissions, replaces) = match present {
+            Some(Object { fd, stat, .. }) => {
+                // The kernel says whether the caller may write it, though the file itself stays as it is.
+                rustix::fs::accessat(
+                    own,
+                    rustix::path::DecInt::from_fd(fd),
+                    rustix::fs::Access::WRITE_OK,
+                    AtFlags::EACCESS,
+                )?;
+                let mut old = File::from(own.reopen(fd, OFlags::RDONLY)?);
+                if !flags.contains(OFlags::TRUNC) {
+                    (stat.size <= MAX_COPIED_BYTES).then_some(()).ok_or(Errno::FBIG)?;
+                    std::io::copy(&mut old, &mut file)?;
+                }
+                (stat.permissions, Stamp::of(&old))
+            }
+            None => {
+                let folder = disk::open(path::parent(&location.path), disk::FOLDER)?;
+                rustix::fs::accessat(folder, ".", rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)?;
+                ((mode.unwrap_or(Mode::empty()) - self.caller.umask()?).bits(), None)
+            }
+        };
+        let (reader, writer) = (own.reopen(&file, OFlags::RDONLY)?, own.reopen(&file, for_a_draft(flags))?);
+        // Without the owner's read bit, the gate could not copy it.
+        file.set_permissions(Permissions::from_mode(permissions & 0o777 | 0o400))?;
+        drop(file);
+        let (process, program) = (self.caller.process(), self.caller.program());
+        let draft =
+            Draft { path: location.path.to_vec(), guard, file: reader.into(), replaces, process, program };
+
+        let drafts = &self.gate.drafts;
+        let mut desk = drafts.desk();
+        if desk.entries.len() >= MAX_DRAFTS {
+            let has_complete = desk.entries.iter().any(|entry| entry.stage != Stage::Open);
+            return Err(if has_complete {
+                Stop::Await(Awaited::At(Vec::new()))
+            } else {
+                Errno::NFILE.into()
+            });
+        }
+        if desk.entries.iter().any(|entry| entry.draft.path == draft.path) {
+            // Another call began one meanwhile. This one starts again, and finds it.
+            return Err(Stop::Await(Awaited::At(draft.path)));
+        }
+        if !desk.has_clerk {
+            self.gate.start_clerk()?;
+            desk.has_clerk = true;
+        }
+        desk.entries.push(Entry { draft: draft.into(), stage: Stage::Open });
+        drafts.any.store(true, Ordering::Release);
+        Ok(writer)
+    }
+
+    /// Opens the draft that somebody is still writing at this path. One that is complete is waited for.
+    pub fn join_draft(&self, path: &[u8], flags: OFlags) -> Result<Option<OwnedFd>> {
+        if !self.gate.drafts.any() {
+            return Ok(None);
+        }
+        let desk = self.gate.drafts.desk();
+        match desk.entries.iter().find(|entry| entry.draft.path == path) {
+            None => Ok(None),
+            Some(Entry { stage: Stage::Open, .. }) if flags.contains(OFlags::CREATE | OFlags::EXCL) => {
+                Err(Errno::EXIST.into())
+            }
+            Some(Entry { stage: Stage::Open, draft }) => {
+                Ok(Some(self.gate.host.own.reopen(&draft.file, for_a_draft(flags))?))
+            }
+            Some(_) => Err(Stop::Await(Awaited::At(path.into()))),
+        }
+    }
+
+    pub fn has_draft(&self, path: &[u8]) -> bool {
+        self.gate.drafts.any() && self.gate.drafts.desk().entries.iter().any(|entry| entry.draft.path == path)
+    }
+
+    /// The draft that a change of attributes by name is meant for.
+    pub fn draft_at(&self, at: &At, flags: AtFlags) -> Result<Option<Object>> {
+        if !self.gate.drafts.any() || at.path.is_empty() {
+            return Ok(None);
+        }
+        let location = match self.steadily(|| self.find(at, !flags.contains(AtFlags::SYMLINK_NOFOLLOW)))? {
+            Found::Missing(entry) => entry.location,
+            Found::Object(Object { site: Site::At(location), .. }) => location,
+            Found::Object(_) => return Ok(None),
+        };
+        let Some(fd) = self.join_draft(&location.path, OFlags::PATH)? else { return Ok(None) };
+        Ok(Some(Object { stat: Stat::of(&fd)?, fd, site: Site::Nowhere(OFlags::WRONLY) }))
+    }
+
+    pub fn await_drafts_of_command(&self) -> Result<()> {
+        let awaited = self.gate.drafts.any().then(|| Awaited::OfCommand(self.caller.process()));
+        awaited
+            .filter(|awaited| self.gate.drafts.awaits(awaited))
+            .map_or(Ok(()), |awaited| Err(Stop::Await(awaited)))
+    }
+
+    /// A save in a guarded folder writes a temporary file there, and renames it. Only the final name
+    /// is asked about. `None` if the rename is of something else.
+    pub fn rename_draft(
+        &self,
+        from: &resolve::Entry<'_>,
+        to: &resolve::Entry<'_>,
+        flags: RenameFlags,
+    ) -> Result<Option<Outcome>> {
+        if !self.gate.drafts.any() {
+            return Ok(None);
+        }
+        let (old, new) = (&from.location.path[..], &to.location.path[..]);
+        let desk = self.gate.drafts.desk();
+        let is_movable = |entry: &&Entry| {
+            entry.draft.path == old && entry.draft.replaces.is_none() && entry.stage != Stage::Busy
+        };
+        let moved = desk
+            .entries
+            .iter()
+            .find(is_movable)
+            .filter(|_| flags.is_empty() && old != new)
+            .map(|entry| entry.draft.clone());
+        let is_in_the_way = |entry: &&Entry| {
+            moved.as_ref().is_none_or(|moved| !Arc::ptr_eq(moved, &entry.draft))
+                && [old, new].iter().any(|place| path::below(place, &entry.draft.path).is_some())
+        };
+        match desk.entries.iter().find(is_in_the_way) {
+            Some(Entry { stage: Stage::Open, .. }) => return Err(Errno::BUSY.into()),
+            Some(Entry { draft, .. }) => return Err(Stop::Await(Awaited::At(draft.path.clone()))),
+            None => drop(desk),
+        }
+        let Some(draft) = moved else { return Ok(None) };
+        let (hearing, name) = (self.hearing(), to.location.name());
+        let guard = match to.stat()? {
+            Some(replaced) if replaced.is_dir() => return Err(Errno::ISDIR.into()),
+            Some(replaced) => hearing.may_open(name, &replaced, Wanted::WRITE)?,
+            None => hearing.may_create(name, false, || false)?.guard,
+        };
+        match guard {
+            Some(guard) => {
+                let origin = Origin::Source(Stat::of(&draft.file)?.identity);
+                let arrivals = vec![Arrival { to: new.into(), guard, origin, prior: Prior::None }];
+                let hold = || rustix::io::fcntl_dupfd_cloexec(&draft.file, 0);
+                let source =
+                    Source { hold: Some(&hold), replaces: true, is_draft: true, ..Source::default() };
+                self.carry_out(Plan { arrivals, ..Plan::default() }, source, || Ok(()))?;
+            }
+            None => {
+                let Snapshot(file) = &Snapshot::of(&draft.file, path::parent(new))?;
+                self.act(
+                    &to.location,
+                    Effect::Install { file, at: to.named(), replaces: true, is_durable: false },
+                )?;
+            }
+        }
+        self.gate.drafts.discard(old);
+        Ok(Some(Outcome::Done))
+    }
+
+    /// If what the command writes in its place is refused, the removed file comes back.
+    pub fn note_removal(&self, path: &[u8], guard: &Guard) {
+        let Some((file, _)) = disk::open_file(path).ok().filter(|_| guard.is_remembered()) else { return };
+        let (path, guard, process) = (path.into(), guard.clone(), self.caller.process());
+        let mut desk = self.gate.drafts.desk();
+        desk.removed.truncate(MAX_REMOVED - 1);
+        desk.removed.push_front(
+            Draft { path, guard, file, replaces: None, process, program: self.caller.program() }.into(),
+        );
+    }
+}
+
+fn for_a_draft(flags: OFlags) -> OFlags {
+    flags - OFlags::CREATE - OFlags::EXCL - OFlags::NOFOLLOW - OFlags::DIRECT
+}

@@ -1,0 +1,143 @@
+//! Drafts: a program that opens a guarded file for writing gets an unnamed file in its place.
+//!
+//! A draft is complete when its last writer closes it. If its bytes need no question, it is installed
+//! before the session's next trapped call. Otherwise it waits a moment for others, so that one question
+//! shows them all. A call that needs its file, or starts a program, waits for the answer.
+
+mod calls;
+mod settle;
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::os::fd::AsFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use realm_judge::Guard;
+use realm_judge::disk::Stamp;
+
+use super::path;
+
+/// Each holds a descriptor. Past this, an open waits for the earlier ones.
+const MAX_DRAFTS: usize = 256;
+const MAX_REMOVED: usize = 32;
+
+#[derive(Default)]
+pub struct Drafts {
+    /// Spares every other call the lock.
+    any: AtomicBool,
+    desk: Mutex<Desk>,
+    changed: Condvar,
+    /// Held while complete drafts are looked at, so that no call overtakes an install.
+    advancing: Mutex<()>,
+}
+
+#[derive(Default)]
+struct Desk {
+    entries: Vec<Entry>,
+    /// Guarded files that a command has removed. git does so before it writes their successors.
+    removed: VecDeque<Arc<Draft>>,
+    has_clerk: bool,
+    /// Somebody waits, so the next question is put at once.
+    is_urgent: bool,
+    last_completed: Option<Instant>,
+}
+
+struct Entry {
+    draft: Arc<Draft>,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Open,
+    /// It is being examined, or a person is being asked.
+    Busy,
+    NeedsQuestion,
+}
+
+pub struct Draft {
+    path: Vec<u8>,
+    guard: Guard,
+    /// Open for reading only, which is what lets the gate tell whether anyone else writes.
+    file: File,
+    /// What had the name when the draft began.
+    replaces: Option<Stamp>,
+    process: Option<u64>,
+    program: String,
+}
+
+impl Draft {
+    fn is_complete(&self) -> bool {
+        !crate::sys::has_writers(self.file.as_fd())
+    }
+}
+
+impl Drafts {
+    pub fn any(&self) -> bool {
+        self.any.load(Ordering::Acquire)
+    }
+
+    fn desk(&self) -> MutexGuard<'_, Desk> {
+        self.desk.lock().unwrap()
+    }
+
+    /// Whether there was one at this path.
+    pub fn discard(&self, path: &[u8]) -> bool {
+        self.any() && self.remove(|entry| entry.draft.path == path && entry.stage != Stage::Busy)
+    }
+
+    fn remove(&self, which: impl Fn(&Entry) -> bool) -> bool {
+        let mut desk = self.desk();
+        let count = desk.entries.extract_if(.., |entry| which(entry)).count();
+        self.any.store(!desk.entries.is_empty(), Ordering::Release);
+        self.changed.notify_all();
+        count > 0
+    }
+
+    /// Whether a complete draft of this kind has yet to be installed or refused. It is then hurried.
+    fn awaits(&self, which: &Awaited) -> bool {
+        let mut desk = self.desk();
+        let is_awaited = |entry: &Entry| {
+            which.covers(&entry.draft) && (entry.stage != Stage::Open || entry.draft.is_complete())
+        };
+        let awaits = desk.entries.iter().any(is_awaited);
+        if awaits && !std::mem::replace(&mut desk.is_urgent, true) {
+            self.changed.notify_all();
+        }
+        awaits
+    }
+
+    /// `None` if some are still unsettled after this long.
+    pub fn wait(&self, which: &Awaited, patience: Duration) -> Option<()> {
+        if self.awaits(which) {
+            drop(self.changed.wait_timeout(self.desk(), patience));
+        }
+        (!self.awaits(which)).then_some(())
+    }
+
+    /// For a command whose processes have all ended. Its exit is told once this is false.
+    pub fn hold_back_exit(&self, process: u64) -> bool {
+        let holds = self.any() && self.awaits(&Awaited::OfCommand(Some(process)));
+        if !holds {
+            self.desk().removed.retain(|removed| removed.process != Some(process));
+        }
+        holds
+    }
+}
+
+pub enum Awaited {
+    /// At this path, or below it.
+    At(Vec<u8>),
+    OfCommand(Option<u64>),
+}
+
+impl Awaited {
+    fn covers(&self, draft: &Draft) -> bool {
+        match self {
+            Self::At(path) => path::below(path, &draft.path).is_some(),
+            Self::OfCommand(process) => draft.process == *process,
+        }
+    }
+}

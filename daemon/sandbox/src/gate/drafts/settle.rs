@@ -1,0 +1,300 @@
+//! Installs or refuses complete drafts.
+//!
+//! The kernel does not say when a file is closed. So each trapped call looks, and while there are
+//! drafts so does a thread of their own, the clerk. Each question has a thread too.
+
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use realm_judge::disk::{self, Stamp};
+use realm_judge::{Case, Hearing, Objection, Party, Stop, digest};
+use realm_proto::bytes::Raw;
+use realm_proto::{Layer, Verdict};
+
+use super::{Draft, Stage};
+use crate::act::Intake;
+use crate::gate::Gate;
+use crate::gate::rules::Rules;
+use crate::gate::standby::spawn_untied;
+use crate::gate::worker::Thread;
+use crate::wire::{Answer, Question, Refused};
+
+/// How long a draft that needs a question waits for others.
+const QUIET: Duration = Duration::from_millis(300);
+const BETWEEN_LOOKS: Duration = Duration::from_millis(50);
+/// A session can keep changing what a finding relies on.
+const MAX_TRIES: usize = 8;
+/// A larger refused draft is reported, and not kept.
+const MAX_KEPT_BYTES: u64 = 256 << 10;
+const CHANGED: &str = "Someone else changed the file while this was being written, and their version stays.";
+
+/// Settles drafts, in the name of the command that wrote them.
+struct Sitting<'a> {
+    gate: &'a Gate,
+    thread: &'a Thread,
+    rules: Rules,
+    process: Option<u64>,
+    approved: Vec<Case>,
+}
+
+impl Party for Sitting<'_> {
+    fn process(&self) -> Option<u64> {
+        self.process
+    }
+
+    fn lock_on(&self, path: &[u8], or_below: bool) -> Option<String> {
+        self.rules.locks.on(path, or_below).map(Into::into)
+    }
+
+    fn layout(&self) -> u64 {
+        self.gate.moves.count()
+    }
+}
+
+impl Gate {
+    /// Installs each complete draft that needs no question. Hold no lock.
+    pub(in crate::gate) fn advance_drafts(&self, thread: &Thread) {
+        let _advancing = self.drafts.advancing.lock().unwrap();
+        for draft in self.take_drafts(|draft, stage| stage == Stage::Open && draft.is_complete()) {
+            let sitting = Sitting::new(self, thread, &draft);
+            match sitting.install(&draft) {
+                Err(Stop::Object(case)) if case.objection.asks() => {
+                    let mut desk = self.drafts.desk();
+                    desk.last_completed = Some(Instant::now());
+                    let own = desk.entries.iter_mut().filter(|entry| Arc::ptr_eq(&entry.draft, &draft));
+                    own.for_each(|entry| entry.stage = Stage::NeedsQuestion);
+                    self.drafts.changed.notify_all();
+                }
+                installed => sitting.conclude(&draft, installed),
+            }
+        }
+    }
+
+    fn take_drafts(&self, which: impl Fn(&Draft, Stage) -> bool) -> Vec<Arc<Draft>> {
+        let mut desk = self.drafts.desk();
+        let taken = desk.entries.iter_mut().filter(|entry| which(&entry.draft, entry.stage));
+        taken.map(|entry| (entry.stage = Stage::Busy, entry.draft.clone()).1).collect()
+    }
+
+    pub(super) fn start_clerk(self: &Arc<Self>) -> io::Result<()> {
+        self.on_own_thread(|gate, thread| {
+            while let Some(is_due) = gate.pause_clerk() {
+                gate.advance_drafts(thread);
+                if is_due {
+                    gate.put_questions(thread);
+                }
+            }
+        })
+    }
+
+    /// Says whether questions are due. `None` once no draft is left.
+    fn pause_clerk(&self) -> Option<bool> {
+        let mut desk = self.drafts.desk();
+        if !desk.is_urgent {
+            desk = self.drafts.changed.wait_timeout(desk, BETWEEN_LOOKS).unwrap().0;
+        }
+        // It stays for a moment after the last draft, as the next is usually close behind.
+        let is_quiet = desk.last_completed.is_none_or(|at| at.elapsed() > QUIET);
+        desk.has_clerk = !(desk.entries.is_empty() && is_quiet);
+        let is_urgent = std::mem::take(&mut desk.is_urgent);
+        desk.has_clerk.then_some(is_urgent || is_quiet)
+    }
+
+    /// One for each command.
+    fn put_questions(self: &Arc<Self>, thread: &Thread) {
+        let mut waiting = self.take_drafts(|_, stage| stage == Stage::NeedsQuestion);
+        waiting.sort_by_key(|draft| draft.process);
+        for batch in waiting.chunk_by(|one, other| one.process == other.process) {
+            let own = batch.to_vec();
+            if let Err(error) =
+                self.on_own_thread(move |gate, thread| Sitting::new(gate, thread, &own[0]).ask_about(own))
+            {
+                let errno = rustix::io::Errno::from_io_error(&error).unwrap_or(rustix::io::Errno::AGAIN);
+                batch
+                    .iter()
+                    .for_each(|draft| Sitting::new(self, thread, draft).conclude(draft, Err(errno.into())));
+            }
+        }
+    }
+
+    fn on_own_thread(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Arc<Self>, &Thread) + Send + 'static,
+    ) -> io::Result<()> {
+        let gate = self.clone();
+        spawn_untied(std::thread::Builder::new().name("realm-drafts".into()), move || {
+            work(&gate, &Thread::enter(&gate).expect("a gate thread can take its own umask and lock"));
+        })
+    }
+
+    /// Puts back a guarded file that this command has removed, if nothing has taken its place. Hold no lock.
+    pub(in crate::gate) fn bring_back(&self, thread: &Thread, path: &[u8], process: Option<u64>) {
+        let mut desk = self.drafts.desk();
+        let found =
+            desk.removed.iter().position(|removed| removed.path == path && removed.process == process);
+        let removed = found.and_then(|index| desk.removed.remove(index));
+        drop(desk);
+        removed.inspect(|removed| _ = Sitting::new(self, thread, removed).install(removed));
+    }
+}
+
+impl<'a> Sitting<'a> {
+    fn new(gate: &'a Gate, thread: &'a Thread, draft: &Draft) -> Self {
+        Self { gate, thread, rules: gate.rules.get(), process: draft.process, approved: Vec::new() }
+    }
+
+    fn hearing(&self) -> Hearing<'_> {
+        Hearing {
+            judge: &self.gate.judge,
+            rules: &self.rules.compiled.files,
+            party: self,
+            approved: &self.approved,
+        }
+    }
+
+    fn examine(&self, draft: &Draft) -> Result<Intake, Stop> {
+        // The folder may have become a git directory, or stopped being one, since the draft began.
+        let guard = self.hearing().guard_of(&draft.path)?.unwrap_or_else(|| draft.guard.clone());
+        Intake::examine_file(&self.hearing(), &self.gate.host.own, &draft.path, &guard, draft.file.as_fd())
+    }
+
+    fn install(&self, draft: &Draft) -> Result<(), Stop> {
+        for _ in 0..MAX_TRIES {
+            let intake = self.examine(draft)?;
+            intake.require(&self.hearing())?;
+            if self.install_examined(draft, &intake)? {
+                return Ok(());
+            }
+        }
+        Err(changed(draft))
+    }
+
+    /// False if the examination is out of date.
+    fn install_examined(&self, draft: &Draft, intake: &Intake) -> Result<bool, Stop> {
+        let (_order, hearing) = (self.thread.order.alone()?, self.hearing());
+        if Stamp::at(&draft.path) != draft.replaces {
+            return Err(changed(draft));
+        }
+        if !intake.is_current(&hearing)
+            || hearing.guard_of(&draft.path)?.is_some_and(|guard| !intake.is_under(&guard))
+        {
+            return Ok(false);
+        }
+        let install = || intake.install(&hearing, &self.gate.host.own, draft.replaces.is_some());
+        if intake.shapes_repository() { self.gate.moves.during(install) } else { install() }.map(|()| true)
+    }
+
+    fn ask_about(mut self, drafts: Vec<Arc<Draft>>) {
+        let mut examined = Vec::new();
+        for draft in drafts {
+            // It may need no question by now, as a ref does whose commit has arrived after it.
+            let intake = self.examine(&draft).and_then(|intake| match intake.require(&self.hearing()) {
+                Err(Stop::Object(case)) if case.objection.asks() => Ok(Some(intake)),
+                required => required.and_then(|()| self.install(&draft)).map(|()| None),
+            });
+            match intake {
+                Ok(Some(intake)) => examined.push((draft, intake)),
+                settled => self.conclude(&draft, settled.map(drop)),
+            }
+        }
+        let findings: Vec<_> = examined.iter().flat_map(|(_, intake)| intake.findings()).collect();
+        while let Err(Stop::Object(case)) = self.hearing().require(&findings) {
+            let pending = self.gate.uplink.ask(self.question(&case, &examined[0].0));
+            match std::iter::repeat_with(|| pending.wait(Duration::from_secs(3600))).flatten().next() {
+                Some(Answer::Refuse { verdict, reason, fix }) => {
+                    return examined
+                        .iter()
+                        .for_each(|(draft, intake)| self.refuse(draft, intake, verdict, &reason, &fix));
+                }
+                _ => self.approved.push(*case),
+            }
+        }
+        for (draft, intake) in &examined {
+            // An earlier one of them may have outdated the look at this one, and then the same answer is sought again.
+            let installed = match self.install_examined(draft, intake) {
+                Ok(false) => {
+                    self.approved.extend(
+                        intake
+                            .require(&Hearing { approved: &[], ..self.hearing() })
+                            .err()
+                            .and_then(Stop::into_case),
+                    );
+                    self.install(draft)
+                }
+                installed => installed.map(drop),
+            };
+            self.conclude(draft, installed);
+        }
+    }
+
+    /// Each draft of a refused question is reported by itself, and kept so that it can be allowed later.
+    fn refuse(
+        &self,
+        draft: &Arc<Draft>,
+        intake: &Intake,
+        verdict: Verdict,
+        reason: &str,
+        fix: &Option<String>,
+    ) {
+        if let Some(case) = intake.require(&self.hearing()).err().and_then(Stop::into_case) {
+            self.gate.bring_back(self.thread, &draft.path, self.process);
+            let question = self.question(&case, draft);
+            // An approver who has said no offers no fix, and wants no second question.
+            let content = disk::read_file(&draft.file, MAX_KEPT_BYTES)
+                .filter(|_| fix.is_some() && draft.guard.is_remembered() && case.shown.is_some());
+            let fix = match content.zip(draft.file.metadata().ok()) {
+                Some((content, metadata)) => {
+                    let refused = Refused {
+                        about: question.clone(),
+                        path: Raw::from_bytes(&*draft.path),
+                        content: Raw::from_bytes(content),
+                        permissions: metadata.permissions().mode() & 0o777,
+                        replaces: disk::read(&draft.path, u32::MAX.into()).map(|present| digest(&present)),
+                    };
+                    self.gate.uplink.keep(refused);
+                    Some("the change is kept: see it with `realmctl approvals`, and make it with `realmctl approve ID`".into())
+                }
+                None => fix.clone(),
+            };
+            self.gate.uplink.deny(question.with_reason(reason).into_denial(verdict, fix));
+        }
+        self.conclude(draft, Ok(()));
+    }
+
+    /// The program has long been told that its write worked, so whatever went wrong is reported.
+    fn conclude(&self, draft: &Arc<Draft>, installed: Result<(), Stop>) {
+        let case = match installed {
+            // Its folder has been removed, and the file would have gone with it.
+            Ok(()) | Err(Stop::Fail(rustix::io::Errno::NOENT)) => None,
+            Err(Stop::Object(case)) => Some(*case),
+            Err(Stop::Fail(errno)) => {
+                failure(draft, format!("The file could not be put in place: {errno}.")).into_case()
+            }
+        };
+        if let Some(case) = case {
+            self.gate.bring_back(self.thread, &draft.path, self.process);
+            self.gate.uplink.deny(self.question(&case, draft).into_denial(case.objection.verdict, None));
+        }
+        self.gate.drafts.remove(|entry| Arc::ptr_eq(&entry.draft, draft));
+        self.gate.drafts.desk().last_completed = Some(Instant::now());
+        self.gate.uplink.wake();
+    }
+
+    fn question(&self, case: &Case, draft: &Draft) -> Question {
+        Question::about(case, &self.gate.judge.trees, self.process, draft.program.clone())
+    }
+}
+
+fn changed(draft: &Draft) -> Stop {
+    failure(draft, CHANGED.into())
+}
+
+fn failure(draft: &Draft, reason: String) -> Stop {
+    Stop::Object(
+        Case::new(Objection::to_writing(&draft.path, Verdict::Deny, Layer::Sandbox, reason), "change", None)
+            .into(),
+    )
+}
