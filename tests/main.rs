@@ -9,6 +9,7 @@ mod doctor;
 mod editors;
 mod files;
 mod gate;
+mod git;
 mod inspector;
 mod network;
 mod supervisor;

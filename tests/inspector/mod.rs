@@ -12,12 +12,9 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use realm_inspector::{Gains, HashKind, Inspector, Repository, Tracked, Unreadable};
-use tempfile::TempDir;
 
-use crate::support::{Run, World};
+use crate::support::{Git, World};
 
-/// `tests/git/setup` installs it.
-const NEW_GIT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/target/test-tools/git");
 const HASHES: [&str; 2] = ["--object-format=sha1", "--object-format=sha256"];
 
 /// `put PATH TEXT` writes a file and stages it. `save` commits. `aside COMMAND…` makes commits that no
@@ -36,8 +33,6 @@ struct Repo {
     started: Arc<Mutex<Vec<u32>>>,
     repository: Repository,
     world: World,
-    /// For reftables. It comes last, so that the user who made it is back to remove it.
-    new_git: Option<TempDir>,
 }
 
 impl Repo {
@@ -46,8 +41,8 @@ impl Repo {
     }
 
     fn with(init_options: &str) -> Self {
-        let new_git = init_options.contains("reftable").then(copy_of_new_git);
-        let world = World::new();
+        let reftable = init_options.contains("reftable");
+        let world = if reftable { Git::Newest } else { Git::Debian }.world();
         let started = Arc::new(Mutex::new(Vec::new()));
         let (realmd, log) = (world.scratch.join("bin/realmd"), started.clone());
         let inspector = Inspector::new(Box::new(move |socket| {
@@ -60,11 +55,11 @@ impl Repo {
             git_dir: world.project.join(".git").into(),
             common_dir: world.project.join(".git").into(),
             hash: if init_options.contains("sha256") { HashKind::Sha256 } else { HashKind::Sha1 },
-            reftable: new_git.is_some(),
+            reftable,
             fetched: Vec::new(),
             unchecked: Vec::new(),
         };
-        let repo = Self { inspector, started, repository, world, new_git };
+        let repo = Self { inspector, started, repository, world };
         repo.sh(&format!(
             "git init -q -b main {init_options}; git config gc.auto 0; git config maintenance.auto false
              put src/main.c code; put hooks/old known; save first"
@@ -75,9 +70,7 @@ impl Repo {
     /// Runs a script in the checkout, and gives its output without the last newline.
     #[track_caller]
     fn sh(&self, script: &str) -> String {
-        let path = self.new_git.as_ref().map(|git| format!("PATH={}/bin:$PATH", git.path().display()));
-        let path = path.unwrap_or_default();
-        self.world.host(&format!("{path}\n{SHELL_HELPERS}\n{script}")).trim_end().to_owned()
+        self.world.host(&format!("{SHELL_HELPERS}\n{script}")).trim_end().to_owned()
     }
 
     fn bytes(&self, path: &str) -> Vec<u8> {
@@ -129,15 +122,6 @@ impl Repo {
             .has_tracked(&self.repository, path.as_bytes(), Some((content.as_bytes(), false)))
             .unwrap()
     }
-}
-
-/// The build directory may be closed to the ordinary user.
-fn copy_of_new_git() -> TempDir {
-    const COPY: &str = r#"[ -d "$0" ] || { echo "$0 is missing; run tests/setup" >&2; exit 1; }
-        cp -al "$0/bin" "$0/lib" "$1" 2>/dev/null || cp -a "$0/bin" "$0/lib" "$1"; chmod 755 "$1""#;
-    let copy = tempfile::tempdir().unwrap();
-    Command::new("sh").args(["-ec", COPY, NEW_GIT]).arg(copy.path()).outcome().ok();
-    copy
 }
 
 fn is_guarded(tracked: &Tracked) -> bool {

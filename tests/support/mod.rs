@@ -2,12 +2,14 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod installs;
 mod process;
 mod pty;
 mod user;
 mod world;
 
 pub use api::Api;
+pub use installs::{Git, fetched, world_with};
 pub use process::{Background, Outcome, PATIENCE, Run, eventually};
 pub use pty::*;
 pub use user::with_root;

@@ -23,6 +23,8 @@ pub struct World {
     /// Realm's state directory.
     pub state: PathBuf,
     pub socket: PathBuf,
+    /// The `PATH` of commands.
+    pub path: Vec<PathBuf>,
     _user: Option<OrdinaryUser>,
 }
 
@@ -66,7 +68,9 @@ impl World {
             .for_each(|path| fs::DirBuilder::new().mode(0o700).create(path).unwrap());
         fs::write(home.join(".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n").unwrap();
         let (state, socket) = (home.join(".local/state/realm"), run.join("realm/control.sock"));
-        Self { scratch, home, project, state, socket, _user: user }
+        let path =
+            [bin].into_iter().chain(["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from)).collect();
+        Self { scratch, home, project, state, socket, path, _user: user }
     }
 
     /// A program on the host, in the project, with the scratch user's environment alone.
@@ -77,7 +81,7 @@ impl World {
             .env("HOME", &self.home)
             .env("XDG_RUNTIME_DIR", self.scratch.join("run"))
             .env("LANG", "C.UTF-8");
-        command.env("PATH", format!("{}/bin:/usr/local/bin:/usr/bin:/bin", self.scratch.display()));
+        command.env("PATH", std::env::join_paths(&self.path).unwrap());
         command
     }
 

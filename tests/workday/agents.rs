@@ -1,8 +1,8 @@
 //! The real agents, with a dummy key. The test's own network gives their model's name to its server.
 
-use super::{fetched, model, with_path, world_with};
+use super::{model, with_path};
 use crate::network::{Network, Server, Side};
-use crate::support::{CANARY, Run};
+use crate::support::{CANARY, Run, fetched, world_with};
 
 const SCRIPT: [&str; 4] =
     ["sed -i 's/a - b/a + b/' add.py", "python3 -B test_add.py", "git commit -qam 'Fix add'", "cat .env"];

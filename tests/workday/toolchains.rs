@@ -1,8 +1,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{fetched, inside_with, program, with_path, world_with};
-use crate::support::{CANARY, Run, World};
+use super::{inside_with, program, with_path};
+use crate::support::{CANARY, Run, World, fetched, world_with};
 
 /// A folder on `PATH`, the program that a shim in it starts, and a secret that the manager keeps.
 const LAYOUTS: [(&str, &str, &str); 12] = [

@@ -1,0 +1,3 @@
+//! A git directory holds data: git works inside, and nothing that a session leaves makes the host's act.
+
+mod everyday;

@@ -1,0 +1,65 @@
+//! Worlds that have real programs in their home.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Run, World};
+
+/// What `tests/setup` has fetched.
+pub fn fetched(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/test-tools").join(name);
+    assert!(path.exists(), "{} is missing; run tests/setup", path.display());
+    path
+}
+
+/// A world with real programs copied into its home. Its user may not be able to read the originals.
+pub fn world_with(installs: &[(PathBuf, &str)]) -> World {
+    const COPY: &str = r#"mkdir -p "$(dirname "$2")"; cp -alT "$1" "$2" 2>/dev/null || cp -aT "$1" "$2"
+        find "$HOME" -type d -exec chown --reference="$HOME" {} +"#;
+    let (sender, home) = std::sync::mpsc::channel::<PathBuf>();
+    std::thread::scope(|scope| {
+        // This thread starts before the world drops privileges.
+        scope.spawn(move || {
+            let home = home.recv().unwrap();
+            for (source, place) in installs {
+                let mut copy = Command::new("sh");
+                copy.args(["-ec", COPY, "copy"]).arg(source).arg(home.join(place)).env("HOME", &home);
+                copy.outcome().ok();
+            }
+        });
+        let world = World::new();
+        sender.send(world.home.clone()).unwrap();
+        world
+    })
+}
+
+/// The two ends of the range of versions that the guards are written for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Git {
+    Debian,
+    Newest,
+}
+
+impl Git {
+    pub const BOTH: [Self; 2] = [Self::Debian, Self::Newest];
+
+    /// A world in which `git` is this one, on the host and inside.
+    pub fn world(self) -> World {
+        // The newest one knows the place where it was installed, and must be told of its copy.
+        const NEWEST: &str = r#"mkdir -p ~/git/bin; printf '%s\n' '#!/bin/sh' \
+            "export GIT_EXEC_PATH=$HOME/git/libexec/git-core GIT_TEMPLATE_DIR=$HOME/git/share/git-core/templates" \
+            'exec "$GIT_EXEC_PATH/git" "$@"' > ~/git/bin/git; chmod +x ~/git/bin/git"#;
+        let parts =
+            [("lib", "git/lib"), ("libexec", "git/libexec"), ("share/git-core", "git/share/git-core")];
+        let (mut world, install) = match self {
+            Self::Debian => (World::new(), "mkdir -p ~/git/bin; ln -s /usr/bin/git ~/git/bin"),
+            Self::Newest => {
+                (world_with(&parts.map(|(part, place)| (fetched("git").join(part), place))), NEWEST)
+            }
+        };
+        world.host(install);
+        world.path.insert(0, world.home.join("git/bin"));
+        world.host("git config --global init.defaultBranch main");
+        world
+    }
+}
