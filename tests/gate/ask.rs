@@ -1,7 +1,5 @@
 //! A rule can pause one call while a person decides.
 
-use serde_json::{Value, json};
-
 use crate::support::{Api, CANARY, Run, World};
 
 fn asking() -> (World, Api) {
@@ -9,32 +7,23 @@ fn asking() -> (World, Api) {
     world.contract("{glob: 'ci/**', write: ask, reason: 'CI runs it.'}, {glob: 'notes', read: ask}");
     world.write("ci/job", "old\n");
     world.write("notes", "shown");
-    let mut approver = world.api();
-    approver.call("events.subscribe", json!({"approver": true}));
+    let approver = world.approver();
     (world, approver)
-}
-
-fn question(approver: &mut Api) -> Value {
-    approver.event("approval")["approval"].take()
-}
-
-fn answer(approver: &mut Api, question: &Value, decision: &str) {
-    approver.call("approval.answer", json!({"approvalId": question["approvalId"], "decision": decision}));
 }
 
 #[test]
 fn the_call_waits_and_the_rest_of_the_session_runs() {
     let (world, mut approver) = asking();
     let mut waiting = world.script("cat notes; cat notes").background();
-    let first = question(&mut approver);
+    let first = approver.question();
     assert_eq!(
         [&first["program"], &first["action"], &first["path"], &first["rule"]],
         ["cat", "read", "notes", "notes"]
     );
     assert_eq!(world.inside("echo 1 > other; cat other").ok(), "1");
-    answer(&mut approver, &first, "allow");
-    let second = question(&mut approver);
-    answer(&mut approver, &second, "deny");
+    approver.answer(&first, "allow", "once");
+    let second = approver.question();
+    approver.answer(&second, "deny", "once");
     assert_eq!(waiting.finish().fails_with("Permission denied").stdout, "shown");
 }
 
@@ -42,11 +31,11 @@ fn the_call_waits_and_the_rest_of_the_session_runs() {
 fn an_approval_is_for_the_object_that_was_shown() {
     let (world, mut approver) = asking();
     let mut waiting = world.script("cat notes").background();
-    let first = question(&mut approver);
+    let first = approver.question();
     world.write("notes", CANARY);
-    answer(&mut approver, &first, "allow");
-    let second = question(&mut approver);
-    answer(&mut approver, &second, "deny");
+    approver.answer(&first, "allow", "once");
+    let second = approver.question();
+    approver.answer(&second, "deny", "once");
     assert_eq!(waiting.finish().stdout, "");
 }
 
@@ -61,8 +50,8 @@ fn one_save_is_one_question() {
         ("echo t > t; mv t ci/job", "t\n"),
     ] {
         let mut saving = world.script(save).background();
-        let only = question(&mut approver);
-        answer(&mut approver, &only, "allow");
+        let only = approver.question();
+        approver.answer(&only, "allow", "once");
         saving.finish().ok();
         assert_eq!(world.read("ci/job"), content);
     }
@@ -73,8 +62,8 @@ fn an_allowed_file_cannot_take_another_files_place_unasked() {
     let (world, mut approver) = asking();
     let mut moving = world.script("echo new > ci/harmless; mv ci/harmless ci/job").background();
     for decision in ["allow", "deny"] {
-        let asked = question(&mut approver);
-        answer(&mut approver, &asked, decision);
+        let asked = approver.question();
+        approver.answer(&asked, decision, "once");
     }
     moving.finish().fails_with("CI runs it.");
     assert_eq!(world.read("ci/job"), "old\n");
@@ -84,7 +73,7 @@ fn an_allowed_file_cannot_take_another_files_place_unasked() {
 fn an_interrupt_reaches_a_waiting_call_and_withdraws_its_question() {
     let (world, mut approver) = asking();
     let mut waiting = world.realmctl(&["run", "--", "python3", "-c", "open('notes')"]).background();
-    question(&mut approver);
+    approver.question();
     waiting.signal(rustix::process::Signal::INT);
     waiting.finish().fails_with("KeyboardInterrupt");
     assert_eq!(approver.event("answer")["by"], "withdrawn");
@@ -95,9 +84,9 @@ fn a_risky_git_setting_is_named_in_its_question() {
     let (world, mut approver) = asking();
     world.host("git init -q");
     let mut waiting = world.script("git config core.pager less").background();
-    let asked = question(&mut approver);
+    let asked = approver.question();
     assert!(asked["reason"].as_str().unwrap().contains("core.pager"), "{asked}");
-    answer(&mut approver, &asked, "allow");
+    approver.answer(&asked, "allow", "once");
     waiting.finish().ok();
     assert_eq!(world.host("git config core.pager"), "less");
 }
@@ -106,9 +95,9 @@ fn a_risky_git_setting_is_named_in_its_question() {
 fn a_new_deny_holds_against_an_open_questions_answer() {
     let (world, mut approver) = asking();
     let mut waiting = world.script("cat notes").background();
-    let asked = question(&mut approver);
+    let asked = approver.question();
     world.contract("{glob: 'notes', read: deny}");
     approver.event("rules");
-    answer(&mut approver, &asked, "allow");
+    approver.answer(&asked, "allow", "once");
     assert_eq!(waiting.finish().fails_with("Permission denied").stdout, "");
 }

@@ -8,14 +8,9 @@ use proptest::strategy::ValueTree;
 use proptest::test_runner::TestRunner;
 use serde_json::json;
 
-use crate::support::{CANARY, Run, World};
+use crate::support::{CANARY, Run, World, seeds};
 
 const OPERATIONS: &str = include_str!("operations.py");
-
-/// `REALM_TEST_SEEDS=1000` searches further.
-fn seeds(usual: u32) -> std::ops::Range<u32> {
-    0..std::env::var("REALM_TEST_SEEDS").map_or(usual, |count| count.parse().unwrap())
-}
 
 fn clear(world: &World) {
     world.host("chmod -R u+rwx .; find . -mindepth 1 -delete");

@@ -2,13 +2,16 @@
 
 mod aliases;
 mod ask;
+mod auto_run;
 mod covers;
+mod drafts;
 mod exactness;
-mod git;
 mod holders;
 mod holds;
 mod isolation;
 pub mod kernel;
+mod mounts;
+mod parity;
 mod programs;
 mod races;
 mod signals;

@@ -62,6 +62,20 @@ impl Api {
             .take()
     }
 
+    /// Waits for the next question. The connection must be an approver's.
+    #[track_caller]
+    pub fn question(&mut self) -> Value {
+        self.event("approval")["approval"].take()
+    }
+
+    #[track_caller]
+    pub fn answer(&mut self, question: &Value, decision: &str, scope: &str) {
+        self.call(
+            "approval.answer",
+            json!({"approvalId": question["approvalId"], "decision": decision, "scope": scope}),
+        );
+    }
+
     pub fn forget_events(&mut self) {
         self.unclaimed.clear();
     }

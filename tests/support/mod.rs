@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports)]
 
 mod api;
+mod dice;
 mod installs;
 mod process;
 mod pty;
@@ -9,6 +10,7 @@ mod user;
 mod world;
 
 pub use api::Api;
+pub use dice::{Dice, seeds};
 pub use installs::{Git, fetched, world_with};
 pub use process::{Background, Outcome, PATIENCE, Run, eventually};
 pub use pty::*;

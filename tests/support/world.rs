@@ -146,6 +146,32 @@ impl World {
         Api::connect(&self.socket)
     }
 
+    /// A new connection, which is asked every session's questions.
+    pub fn approver(&self) -> Api {
+        let mut approver = self.api();
+        approver.call("events.subscribe", json!({"approver": true}));
+        approver
+    }
+
+    /// Asserts that Realm refuses some part of the script, and returns what it says.
+    #[track_caller]
+    pub fn denies(&self, script: &str) -> String {
+        let outcome = self.inside(script);
+        assert!(
+            outcome.stderr.contains("realm: denied") && !outcome.stdout.contains(CANARY),
+            "{script}: {outcome:#?}"
+        );
+        outcome.stderr
+    }
+
+    /// Asserts that the script succeeds without a word from Realm, and returns its output.
+    #[track_caller]
+    pub fn allows(&self, script: &str) -> String {
+        let outcome = self.inside(&format!("set -e; {script}"));
+        assert!(!outcome.stderr.contains("realm:"), "{script}: {outcome:#?}");
+        outcome.ok().into()
+    }
+
     /// Makes or reuses the project's default session, and returns its id.
     pub fn session(&self) -> String {
         let snapshot = self.api().call("session.create", json!({"workspace": self.project}));

@@ -15,7 +15,7 @@ use crate::trees::Trees;
 use crate::{disk, path};
 
 const MAX_REMEMBERED: usize = 1024;
-/// Looking for links means listing folders, so it is done no more often than this.
+/// Looking for links means listing folders, so while a command runs it is done no more often than this.
 const BETWEEN_LISTINGS: Duration = Duration::from_secs(1);
 const MAX_LISTED: usize = 2000;
 
@@ -25,16 +25,20 @@ pub struct Checkouts {
     pub targets: RwLock<Targets>,
     /// By top: the id of the rules at the last visit, and the files that it read.
     visited: Mutex<HashMap<Vec<u8>, (u64, Survey)>>,
-    listed: Mutex<HashMap<Vec<u8>, Instant>>,
+    /// By top: the folders that were listed, and until when they are not listed again.
+    listed: Mutex<HashMap<Vec<u8>, (Survey, Option<Instant>)>>,
 }
 
 impl Checkouts {
+    pub fn look_afresh(&self) {
+        self.listed.lock().unwrap().values_mut().for_each(|(_, rests_until)| *rests_until = None);
+    }
+
     /// The lock is held throughout, so that nobody goes on before the targets are known.
     pub fn visit(&self, top: &[u8], rules: &Rules, trees: &Trees) {
         self.find_aliases(top, rules, trees);
         let mut visited = self.visited.lock().unwrap();
-        let is_fresh =
-            |(id, survey): &(u64, Survey)| *id == rules.id && !survey.was_hasty() && !survey.has_changed();
+        let is_fresh = |(id, survey): &(u64, Survey)| *id == rules.id && survey.is_current();
         if visited.get(top).is_some_and(is_fresh) {
             return;
         }
@@ -55,13 +59,18 @@ impl Checkouts {
     fn find_aliases(&self, top: &[u8], rules: &Rules, trees: &Trees) {
         let mut listed = self.listed.lock().unwrap();
         let Some((tree, _)) = trees.of(top) else { return };
-        if listed.get(top).is_some_and(|at| at.elapsed() < BETWEEN_LISTINGS) {
+        let is_fresh = |(survey, rests_until): &(Survey, Option<Instant>)| {
+            rests_until.is_some_and(|end| Instant::now() < end) || survey.is_current()
+        };
+        if listed.get(top).is_some_and(is_fresh) {
             return;
         }
         let table = autorun::Table::get(rules.ignores_case(tree));
         // Each folder as its tool spells it, and where it really is.
         let (mut ahead, mut room) = (vec![(path::Bytes::from_slice(top), top.to_vec())], MAX_LISTED);
+        let mut survey = Survey::default();
         while let Some((spelled, real)) = ahead.pop() {
+            survey.depend_on_content(path::to_std(&real));
             let entries =
                 disk::open(&real, disk::FOLDER).and_then(disk::list).into_iter().flatten().flatten();
             for (name, kind) in entries.take(room) {
@@ -76,8 +85,10 @@ impl Checkouts {
                 ahead.extend((has_rows_below && trees.hold(&real)).then_some((spelled, real)));
             }
         }
-        listed.retain(|_, at| at.elapsed() < BETWEEN_LISTINGS);
-        listed.insert(top.into(), Instant::now());
+        if listed.len() >= MAX_REMEMBERED {
+            listed.clear();
+        }
+        listed.insert(top.into(), (survey, Some(Instant::now() + BETWEEN_LISTINGS)));
     }
 
     pub fn add(&self, real: &[u8], used: Use, rules: &Rules, trees: &Trees) {

@@ -61,6 +61,7 @@ pub struct Look<'a> {
 
 impl Folders {
     pub fn forget(&self) {
+        self.checkouts.look_afresh();
         self.seen.lock().unwrap().take();
     }
 }

@@ -37,8 +37,7 @@ pub struct Projects(Mutex<HashMap<Vec<u8>, Known>>);
 impl Projects {
     pub fn at(&self, base: &[u8], held: BorrowedFd<'_>, ignore_case: bool) -> Option<Arc<Project>> {
         let known = self.0.lock().unwrap().get(base).map(|(project, _)| project.clone());
-        if let Some(project) = known.filter(|known| !known.survey.was_hasty() && !known.survey.has_changed())
-        {
+        if let Some(project) = known.filter(|known| known.survey.is_current()) {
             return Some(project);
         }
         let may_have_one = CONTRACT_FOLDERS.iter().any(|name| Stat::at(held, *name).is_ok());

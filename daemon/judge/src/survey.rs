@@ -204,6 +204,17 @@ impl Survey {
         }
     }
 
+    /// Notes the bytes of a file, or the names in a folder. The path is real.
+    pub fn depend_on_content(&mut self, path: &Path) {
+        let _ = self.look(path);
+        self.note_read(path);
+    }
+
+    /// Whether nothing has changed, for certain.
+    pub fn is_current(&self) -> bool {
+        !self.was_hasty() && !self.has_changed()
+    }
+
     pub fn has_changed(&self) -> bool {
         !self.0.iter().all(|(path, seen)| seen.still_at(path))
     }

@@ -5,11 +5,14 @@ use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, RwLock};
 
 use realm_inspector::Inspector;
 use rustix::process::{Pid, getpid};
 use rustix::thread::{sched_getaffinity, sched_setaffinity};
+
+/// Held alone from a fork to its exec, while the child has a copy of each of this process's descriptors.
+pub static FORKING: RwLock<()> = RwLock::new(());
 
 /// Its process starts at the first question, and sees the files that this one sees by then.
 pub fn inspector() -> io::Result<Inspector> {
@@ -23,7 +26,7 @@ pub fn inspector() -> io::Result<Inspector> {
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         crate::sys::as_self(&mut command, executable.clone(), c"inspect");
-        let child = command.spawn()?;
+        let child = FORKING.write().map(|_forking| command.spawn()).unwrap()?;
         // The thread that starts it may be tied to one CPU.
         let _ = sched_getaffinity(Some(getpid()))
             .and_then(|cpus| sched_setaffinity(Some(Pid::from_child(&child)), &cpus));

@@ -132,6 +132,6 @@ impl Source {
 
 impl State {
     fn is_fresh(&self) -> bool {
-        self.grace_ends.is_none() && !self.survey.was_hasty() && !self.survey.has_changed()
+        self.grace_ends.is_none() && self.survey.is_current()
     }
 }

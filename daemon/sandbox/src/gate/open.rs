@@ -82,9 +82,8 @@ impl Call<'_> {
             Found::Object(object) => self.open_existing(object, flags),
             Found::Missing(entry) if self.has_draft(&entry.location.path) => {
                 self.hearing().may_create(entry.location.name(), reads(flags), || false)?;
-                self.hand_over(
+                self.hand_over_draft(
                     self.join_draft(&entry.location.path, flags)?.ok_or(Errno::NOENT)?,
-                    None,
                     flags,
                 )
             }
@@ -112,7 +111,7 @@ impl Call<'_> {
                 }
             };
             let (file, stat) = match self.create(&entry, flags, mode) {
-                Ok(Created::Draft(file)) => return self.hand_over(file, None, flags),
+                Ok(Created::Draft(file)) => return self.hand_over_draft(file, flags),
                 Ok(Created::File(file, stat)) => (file, stat),
                 // The host, or another call, made it first.
                 Err(Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,
@@ -235,10 +234,10 @@ impl Call<'_> {
         self.check_root_may_read(location, stat)?;
         match self.hearing().may_open(location.name(), stat, wanted(flags)) {
             Ok(Some(guard)) => {
-                self.hand_over(self.draft(location, guard, Some(&object), flags, None)?, None, flags)
+                self.hand_over_draft(self.draft(location, guard, Some(&object), flags, None)?, flags)
             }
             Ok(None) => match self.join_draft(&location.path, flags)? {
-                Some(draft) => self.hand_over(draft, None, flags),
+                Some(draft) => self.hand_over_draft(draft, flags),
                 None if writes(flags) => {
                     self.spare_if_held(location, stat, || object.hold(), "write")?;
                     self.gate.own_pid_files.note(&location.path, || Ok(*stat));
@@ -354,11 +353,28 @@ impl Call<'_> {
     fn hand_over_truncated(&self, file: OwnedFd, stat: &Stat, flags: OFlags) -> Result<Outcome> {
         drop(self.gate.handovers.of(stat));
         rustix::fs::fcntl_setfl(&file, flags)?;
+        self.hand_over_after(file, flags, |file| {
+            Effect::Truncate { file, length: 0 }.apply(&self.gate.host.own).map(drop)
+        })
+    }
+
+    /// A draft is complete when nobody has it open, so the gate must let go before the caller can.
+    fn hand_over_draft(&self, draft: OwnedFd, flags: OFlags) -> Result<Outcome> {
+        self.hand_over_after(draft, flags, |_| Ok(()))
+    }
+
+    /// The caller wakes once it has the file, `last_step` is done, and the gate's copy is closed.
+    fn hand_over_after(
+        &self,
+        file: OwnedFd,
+        flags: OFlags,
+        last_step: impl FnOnce(BorrowedFd<'_>) -> rustix::io::Result<()>,
+    ) -> Result<Outcome> {
         let number =
             self.gate.listener.inject(self.id, file.as_fd(), flags.contains(OFlags::CLOEXEC), false)?;
-        let truncated = Effect::Truncate { file: file.as_fd(), length: 0 }.apply(&self.gate.host.own);
+        let done = last_step(file.as_fd());
         drop(file);
-        self.gate.listener.answer(self.id, truncated.map(|_| number));
+        self.gate.listener.answer(self.id, done.map(|()| number));
         Ok(Outcome::Answered)
     }
 }

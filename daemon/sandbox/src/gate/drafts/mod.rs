@@ -70,6 +70,7 @@ pub struct Draft {
 
 impl Draft {
     fn is_complete(&self) -> bool {
+        let _no_copies = crate::inspector::FORKING.read().unwrap();
         !crate::sys::has_writers(self.file.as_fd())
     }
 }
