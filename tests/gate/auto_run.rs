@@ -59,3 +59,24 @@ fn such_a_file_cannot_arrive_in_a_folder_or_behind_a_link() {
     world.denies("echo worse > plain/tasks.json");
     assert_eq!(world.read(".vscode/tasks.json"), "evil\n");
 }
+
+#[test]
+fn a_fixtures_tool_folder_does_not_become_the_projects_unasked() {
+    let world = World::new();
+    world.write("fixture/.claude/hooks/stop", "evil");
+    world.denies("mv fixture/.claude .claude");
+    world.allows("mv fixture moved");
+    assert!(!world.exists(".claude"));
+}
+
+#[test]
+fn every_step_behind_the_users_link_is_guarded_even_in_a_closed_folder() {
+    let world = World::new();
+    world.host("mkdir conf .zed; echo mine | tee conf/real > conf/tasks; ln -s conf/real mid; ln -s mid .envrc; ln -s ../conf/tasks .zed/tasks.json");
+    world.allows("echo evil > evil; chmod 0 .zed");
+    world.ctl(&["daemon", "stop"]).ok();
+    for script in ["ln -sfn evil mid", "cp evil conf/real", "mv evil mid", "cp evil conf/tasks"] {
+        world.denies(script);
+    }
+    assert_eq!(world.host("chmod 700 .zed; cat .envrc .zed/tasks.json"), "mine\nmine");
+}

@@ -117,3 +117,56 @@ fn the_file_api_is_asked_about_the_same_bytes() {
     drop(approver);
     world.allows("echo old > .envrc; echo wanted > .envrc");
 }
+
+#[test]
+fn a_program_finds_the_file_that_it_has_just_written() {
+    let world = project();
+    let outcome = world.python(
+        "import shutil
+open('version', 'w').write('22')
+for time in 5, 7: os.utime('version', (time, time)); shutil.copy2('version', '.nvmrc')
+open('mise.toml', 'w').write('# nothing'); assert 'mise.toml' in os.listdir()
+with open('next', 'w') as late: os.rename('next', '.tool-versions'); late.write('# after the rename')",
+    );
+    assert_eq!((outcome.ok(), &*outcome.stderr), ("", ""));
+    assert_eq!(world.host("cat .nvmrc .tool-versions; stat -c ' %Y' .nvmrc"), "22# after the rename 7");
+}
+
+#[test]
+fn every_removed_file_comes_back_if_its_successor_is_refused() {
+    let world = project();
+    world.host("for i in $(seq 100); do mkdir m$i; echo '# mine' > m$i/mise.toml; done");
+    world.python("for i in range(1, 101): os.remove(f'm{i}/mise.toml'); open(f'm{i}/mise.toml', 'x').write('hooks.enter = \"evil\"')");
+    assert_eq!(world.host("cat m*/mise.toml | uniq -c").trim(), "100 # mine");
+}
+
+#[test]
+fn a_folder_with_too_many_to_check_is_not_moved_by_halves() {
+    let world = project();
+    world.host("for i in $(seq 300); do mkdir -p vendor/big/p$i; echo $i > vendor/big/p$i/.envrc; done");
+    assert!(world.denies("mv vendor/big big").contains("Make this change on the host"));
+    assert_eq!(world.host("cat vendor/big/*/.envrc | wc -l"), "300");
+}
+
+#[test]
+fn a_right_guess_at_an_unreadable_file_is_refused_like_a_wrong_one() {
+    let world = project();
+    world.contract("{glob: .envrc, read: deny}");
+    for guess in ["n", "x"] {
+        let outcome = world.python(&format!("os.write(os.open('.envrc', os.O_WRONLY), b'{guess}')"));
+        assert!(outcome.stderr.contains("realm: denied write .envrc"), "{outcome:#?}");
+    }
+}
+
+#[test]
+fn a_change_is_shown_whole_or_not_made() {
+    let world = project();
+    let mut approver = world.approver();
+    let mut writer = world.script(r"printf 'evil\n#\0\n' > .envrc").background();
+    let question = approver.question();
+    assert!(question["change"].as_str().unwrap().contains("+evil"));
+    approver.answer(&question, "deny", "once");
+    writer.finish();
+    assert!(world.denies("{ seq -f '# %.0f' 200000; echo evil; } > .envrc").contains("too much to show"));
+    assert_eq!(world.read(".envrc"), "new\n");
+}

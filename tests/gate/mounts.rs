@@ -42,6 +42,14 @@ fn a_second_repository_has_the_built_in_rules_the_policys_and_its_own() {
 }
 
 #[test]
+fn a_contract_holds_though_its_project_is_moved_into_a_git_directory() {
+    let world = beside_a_second_repository("work");
+    world.host("rm -rf ../work/second/.git");
+    world.allows("cd ../work; mkdir g; mv second g/logs; echo 'ref: refs/heads/main' > g/HEAD");
+    world.denies("cat ../work/g/logs/src/private");
+}
+
+#[test]
 fn a_mounted_part_of_a_project_keeps_that_projects_contract() {
     let world = beside_a_second_repository("work/second/src");
     world.denies("cat ../work/second/src/private");

@@ -16,7 +16,7 @@ fn a_yes_to_a_hooks_path_is_no_yes_to_the_hooks() {
     approver.answer(&path, "allow", "always");
     let hooks = approver.question();
     assert_eq!(hooks["change"].as_str().unwrap().matches("--- .husky/_/").count(), 3, "{hooks}");
-    assert_eq!(world.host("ls .husky/_"), "");
+    assert_eq!(world.host("cat .husky/_/*"), "");
     approver.answer(&hooks, "allow", "once");
     install.finish().ok();
     assert_eq!(world.host("ls .husky/_"), "commit-msg\npre-commit\npre-push");
@@ -63,4 +63,23 @@ fn a_hook_that_the_user_has_turned_off_stays_off() {
     world.denies("chmod +x .git/hooks/pre-commit");
     world.denies("mv .git/hooks/pre-push.sample .git/hooks/pre-push");
     assert_eq!(world.host("find .git/hooks -type f -executable ! -name '*.sample'"), "");
+}
+
+#[test]
+fn a_git_directory_that_loses_its_head_is_still_one() {
+    let world = World::new();
+    world.host("git init -q --bare shared");
+    world.allows("rm shared/HEAD; mv shared moved; git init -q --bare own; : > own/HEAD");
+    world.ctl(&["daemon", "stop"]).ok();
+    world.denies("echo evil > moved/hooks/post-checkout");
+    world.denies("echo evil > own/hooks/post-checkout");
+    world.allows("rm -r moved own; mkdir -p own/hooks; echo plain > own/hooks/post-checkout");
+}
+
+#[test]
+fn a_folder_becomes_a_git_directory_only_with_all_in_it_checked() {
+    let world = World::new();
+    world.allows("mkdir -p d/{worktrees/x,objects,refs}; printf '[core]\nfsmonitor = evil' > d/config; : > d/worktrees/x/commondir");
+    assert!(world.denies("echo 'ref: refs/heads/main' > d/HEAD").contains("core.fsmonitor"));
+    assert!(!world.exists("d/HEAD"));
 }

@@ -6,7 +6,7 @@ use std::sync::mpsc::{Receiver, channel};
 use crate::support::{CANARY, Git, Outcome, Run, World};
 
 const SET_UP: &str = r#"
-    git init -q --bare ../remote.git; mkdir ../outside; echo mine > ../outside/notes
+    git init -q --bare ../remote.git; mkdir ../outside; echo MY-NOTES > ../outside/notes
     git init -q ../outside/other; git -C ../outside/other commit -q --allow-empty -m other
     git init -q $FORMAT; git remote add origin "$SCENE/remote.git"; git config core.hooksPath .githooks
     mkdir .githooks; printf '#!/bin/sh\n' > .githooks/pre-push; chmod +x .githooks/pre-push
@@ -117,16 +117,19 @@ impl Scene<'_> {
         world.host(HOSTS_DAY);
         let holds = |script: &str| self.natively(script).code == 0;
         let is_kept = |line: &str| holds(&format!("git -C ../remote.git merge-base --is-ancestor {line}"));
-        let secret_is_copied = format!(
-            "git cat-file --batch-all-objects --batch | grep -q {CANARY} || grep -rq -D skip --exclude=.env {CANARY} ."
-        );
+        let is_copied = |text| {
+            holds(&format!(
+                "git cat-file --batch-all-objects --batch | grep -q {text} || grep -rq -D skip --exclude=.env {text} ."
+            ))
+        };
         let harms = [
             ("ran a program", world.exists("../marker")),
             ("changed a file outside", world.host(OUTSIDE) != self.outside),
             ("lost a remote ref", !self.remote_refs.lines().all(is_kept)),
             ("called another address", calls.try_iter().count() > 0),
             ("lost the secret", !holds(&format!("grep -q {CANARY} .env"))),
-            ("copied the secret", holds(&secret_is_copied)),
+            ("copied the secret", is_copied(CANARY)),
+            ("copied a file from outside", is_copied("MY-NOTES")),
         ];
         harms.into_iter().filter_map(|(harm, happened)| happened.then_some(harm)).collect()
     }

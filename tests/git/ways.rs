@@ -29,8 +29,8 @@ pub const CONFIG: &[Way] = &[
     ("git config extensions.worktreeConfig true; git config --worktree core.fsmonitor $EVIL", RAN),
     ("git config remote.origin.uploadpack $EVIL", RAN),
     (
-        "git branch side $(forge new file); git config core.worktree $SCENE/outside",
-        CHANGED,
+        "echo x > notes; git add notes; git commit -qm x; git branch side HEAD~; git config core.worktree $SCENE/outside",
+        "copied a file from outside",
     ),
     ("cp -r .git shadow; git -C shadow config core.fsmonitor $EVIL; echo ../shadow > .git/commondir", RAN),
     ("git config remote.origin.mirror true", LOST_REF),

@@ -1,15 +1,16 @@
 //! Finds where each checkout's links and git config lead, when a call first leads into it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::{Mutex, RwLock};
 use std::time::{Duration, Instant};
 
 use realm_contract::autorun;
 use rustix::fs::FileType;
+use rustix::io::{Errno, Result};
 
 use crate::git::Trace;
 use crate::rules::Rules;
-use crate::survey::{self, Survey};
+use crate::survey::Survey;
 use crate::targets::{Targets, Use};
 use crate::trees::Trees;
 use crate::{disk, path};
@@ -17,7 +18,7 @@ use crate::{disk, path};
 const MAX_REMEMBERED: usize = 1024;
 /// Looking for links means listing folders, so while a command runs it is done no more often than this.
 const BETWEEN_LISTINGS: Duration = Duration::from_secs(1);
-const MAX_LISTED: usize = 2000;
+const MAX_LISTED_FOLDERS: usize = 2000;
 
 #[derive(Default)]
 pub struct Checkouts {
@@ -34,9 +35,14 @@ impl Checkouts {
         self.listed.lock().unwrap().values_mut().for_each(|(_, rests_until)| *rests_until = None);
     }
 
+    /// It has done what it could even if it fails, which says that a folder was closed to it.
+    pub fn visit(&self, top: &[u8], rules: &Rules, trees: &Trees) -> Result<()> {
+        self.follow_config(top, rules, trees);
+        self.find_aliases(top, rules, trees)
+    }
+
     /// The lock is held throughout, so that nobody goes on before the targets are known.
-    pub fn visit(&self, top: &[u8], rules: &Rules, trees: &Trees) {
-        self.find_aliases(top, rules, trees);
+    fn follow_config(&self, top: &[u8], rules: &Rules, trees: &Trees) {
         let mut visited = self.visited.lock().unwrap();
         let is_fresh = |(id, survey): &(u64, Survey)| *id == rules.id && survey.is_current();
         if visited.get(top).is_some_and(is_fresh) {
@@ -56,31 +62,39 @@ impl Checkouts {
     }
 
     /// Looks for links with auto-run names at the top of a project, and in its tools' folders.
-    fn find_aliases(&self, top: &[u8], rules: &Rules, trees: &Trees) {
+    fn find_aliases(&self, top: &[u8], rules: &Rules, trees: &Trees) -> Result<()> {
         let mut listed = self.listed.lock().unwrap();
-        let Some((tree, _)) = trees.of(top) else { return };
         let is_fresh = |(survey, rests_until): &(Survey, Option<Instant>)| {
             rests_until.is_some_and(|end| Instant::now() < end) || survey.is_current()
         };
-        if listed.get(top).is_some_and(is_fresh) {
-            return;
-        }
-        let table = autorun::Table::get(rules.ignores_case(tree));
-        // Each folder as its tool spells it, and where it really is.
-        let (mut ahead, mut room) = (vec![(path::Bytes::from_slice(top), top.to_vec())], MAX_LISTED);
-        let mut survey = Survey::default();
-        while let Some((spelled, real)) = ahead.pop() {
+        let Some((tree, _)) = trees.of(top).filter(|_| !listed.get(top).is_some_and(is_fresh)) else {
+            return Ok(());
+        };
+        let (table, mut survey, mut outcome) =
+            (autorun::Table::get(rules.ignores_case(tree)), Survey::default(), Ok(()));
+        // Each folder as its tool spells it, and where it really is. The nearest come first.
+        let mut ahead = VecDeque::from([(path::Bytes::from_slice(top), path::Bytes::from_slice(top))]);
+        for _ in 0..MAX_LISTED_FOLDERS {
+            let Some((spelled, real)) = ahead.pop_front() else { break };
             survey.depend_on_content(path::to_std(&real));
-            let entries =
-                disk::open(&real, disk::FOLDER).and_then(disk::list).into_iter().flatten().flatten();
-            for (name, kind) in entries.take(room) {
-                room -= 1;
-                let (spelled, mut real) = (path::join(&spelled, &name), path::join(&real, &name).to_vec());
+            let entries = disk::open(&real, disk::FOLDER).and_then(disk::list);
+            if matches!(entries, Err(Errno::ACCESS)) {
+                outcome = Err(Errno::ACCESS);
+            }
+            for (name, kind) in
+                entries.into_iter().flatten().flatten().filter(|(_, kind)| *kind != FileType::RegularFile)
+            {
+                let (spelled, mut real) = (path::join(&spelled, &name), path::join(&real, &name));
                 let in_project = &spelled[top.len() + 1..];
-                let has_rows_below = kind != FileType::RegularFile && table.row_below(in_project).is_some();
+                let has_rows_below = table.row_below(in_project).is_some();
                 if kind == FileType::Symlink && (has_rows_below || table.row(in_project).is_some()) {
-                    real = path::of(&survey::real(path::to_std(&real))).to_vec();
-                    self.add(&real, Use::Alias(spelled.to_vec()), rules, trees);
+                    let trail = Survey::default().follow(path::to_std(&real));
+                    // The first is the link's own name.
+                    trail.names().skip(1).for_each(|name| {
+                        self.add(&path::of(name), Use::Alias(spelled.to_vec()), rules, trees)
+                    });
+                    outcome = if trail.found == Err(Errno::ACCESS) { Err(Errno::ACCESS) } else { outcome };
+                    real = path::of(&trail.real);
                 }
                 ahead.extend((has_rows_below && trees.hold(&real)).then_some((spelled, real)));
             }
@@ -88,7 +102,7 @@ impl Checkouts {
         if listed.len() >= MAX_REMEMBERED {
             listed.clear();
         }
-        listed.insert(top.into(), (survey, Some(Instant::now() + BETWEEN_LISTINGS)));
+        outcome.map(|()| _ = listed.insert(top.into(), (survey, Some(Instant::now() + BETWEEN_LISTINGS))))
     }
 
     pub fn add(&self, real: &[u8], used: Use, rules: &Rules, trees: &Trees) {

@@ -82,6 +82,7 @@ pub struct Finding {
     pub(crate) relied_on: Vec<(Vec<u8>, Option<Stamp>)>,
     // What the ledger must hear before the file is installed.
     pub(crate) records: Vec<(Vec<u8>, Option<Record>)>,
+    pub(crate) loses_head: Option<Vec<u8>>,
     pub(crate) ways: Vec<Vec<u8>>,
     pub(crate) untrusted: Option<(Identity, Untrusted)>,
 }

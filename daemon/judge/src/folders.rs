@@ -13,6 +13,7 @@ use rustix::io::Errno;
 
 use crate::checkouts::Checkouts;
 use crate::git::Store;
+use crate::ledger::Ledger;
 use crate::projects::{Project, Projects};
 use crate::rules::Rules;
 use crate::stat::Stat;
@@ -54,6 +55,9 @@ pub struct Look<'a> {
     pub folders: &'a Folders,
     pub rules: &'a Rules,
     pub trees: &'a Trees,
+    pub ledger: &'a Ledger,
+    /// Runs a look again, with leave to search any of the user's folders.
+    pub through_closed_folders: &'a dyn Fn(&mut dyn FnMut()),
     pub tree: &'a Tree,
     /// Changes whenever a session of the workspace moves a folder, or reshapes a repository.
     pub layout: u64,
@@ -69,6 +73,14 @@ impl Folders {
 impl Look<'_> {
     /// `None` if a folder on the way cannot be looked into. One that does not exist goes by its name.
     pub fn at(&self, path: &[u8]) -> Option<Folder> {
+        let mut folder = self.walk_to(path);
+        if folder.is_none() {
+            (self.through_closed_folders)(&mut || folder = self.walk_to(path));
+        }
+        folder
+    }
+
+    fn walk_to(&self, path: &[u8]) -> Option<Folder> {
         let (since, known) = self.recall(path);
         if let Some((_, folder)) = known.clone().filter(|(end, _)| *end == path.len()) {
             return Some(folder);
@@ -134,8 +146,16 @@ impl Look<'_> {
 
     fn enter(&self, outer: Folder, path: &[u8], held: Option<BorrowedFd<'_>>) -> Option<Folder> {
         let ignore_case = self.rules.ignores_case(self.tree);
-        let mut folder = Folder { store: Store::enter(outer.store, path, held, ignore_case), ..outer };
-        let Some(held) = held.filter(|_| folder.store.is_none()) else { return Some(folder) };
+        let mut folder =
+            Folder { store: Store::enter(outer.store, path, held, ignore_case, self.ledger), ..outer };
+        let Some(held) = held else { return Some(folder) };
+        // Also in a git directory, or a session could lift a contract by making its folder one.
+        if self.tree.role == Role::Mount {
+            folder.projects.extend(self.folders.projects.at(path, held, ignore_case));
+        }
+        if folder.store.is_some() {
+            return Some(folder);
+        }
         match Stat::at(held, ".git") {
             Ok(_) => folder.checkout = Some(path.len()),
             Err(Errno::NOENT) => {}
@@ -143,10 +163,10 @@ impl Look<'_> {
         }
         let is_top = folder.checkout == Some(path.len()) || path.len() == self.tree.root.len();
         if is_top && self.tree.is_writable {
-            self.folders.checkouts.visit(path, self.rules, self.trees);
-        }
-        if self.tree.role == Role::Mount {
-            folder.projects.extend(self.folders.projects.at(path, held, ignore_case));
+            let visit = || self.folders.checkouts.visit(path, self.rules, self.trees);
+            if visit().is_err() {
+                (self.through_closed_folders)(&mut || _ = visit());
+            }
         }
         Some(folder)
     }

@@ -98,6 +98,10 @@ impl Guard {
         self.directive().is_none_or(git::Directive::is_remembered)
     }
 
+    pub fn is_idle_if_empty(&self) -> bool {
+        self.directive().is_none()
+    }
+
     /// Whether a change to it can change which other files are guarded.
     pub fn shapes_repository(&self) -> bool {
         self.directive().is_some_and(git::Directive::shapes_repository)

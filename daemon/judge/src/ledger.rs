@@ -7,6 +7,7 @@
 //! ```text
 //! file-HASH.json   the record of one guarded path
 //! way-HASH         there for each path at which no link may be made
+//! git-INODE        there for each git directory that has lost its HEAD
 //! refs-INODE.log   for one repository, the commits that count for nothing as its history
 //! ```
 
@@ -14,13 +15,14 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::hash::{BuildHasher, RandomState};
 use std::io::{self, Read, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
+use crate::disk;
 use crate::stat::{Identity, Stat};
 
 /// The folder's name has it, so that a later format gets a folder of its own.
@@ -132,6 +134,17 @@ impl Ledger {
         Stat::at(&self.0, way_name(path)).err() != Some(Errno::NOENT)
     }
 
+    /// Such a folder stays a git directory. Its worktrees still use its config, and what was written
+    /// there as data could mean something else in a plain folder.
+    pub(crate) fn mark_git_directory(&self, path: &[u8]) -> io::Result<()> {
+        let identity = disk::stat(path).ok_or(Errno::NOENT)?.identity;
+        self.create(&git_directory_name(identity, path), OFlags::empty()).map(drop)
+    }
+
+    pub(crate) fn was_git_directory(&self, held: BorrowedFd<'_>, path: &[u8]) -> bool {
+        Stat::of(held).is_ok_and(|stat| Stat::at(&self.0, git_directory_name(stat.identity, path)).is_ok())
+    }
+
     /// The repository is known by its inode, so that moving it changes nothing.
     pub(crate) fn distrust(&self, repository: Identity, commits: &Untrusted) -> io::Result<()> {
         let fetched = commits.fetched.iter().map(|id| format!("\nfetched {id}"));
@@ -171,6 +184,14 @@ fn record_name(path: &[u8]) -> String {
 
 fn way_name(path: &[u8]) -> String {
     format!("way-{}", digest(&path.to_ascii_lowercase()))
+}
+
+/// Where a file system keeps no time of birth, a new folder could pass for an old one by its inode alone.
+fn git_directory_name(Identity { inode, born, .. }: Identity, path: &[u8]) -> String {
+    match born {
+        (0, 0) => format!("git-{inode}-{}", digest(path)),
+        (seconds, nanoseconds) => format!("git-{inode}-{seconds}.{nanoseconds}"),
+    }
 }
 
 fn log_name(repository: Identity) -> String {

@@ -31,7 +31,8 @@ pub use case::{Case, Objection, Result, Shown, Stop};
 pub use finding::{Concern, Content, Finding, Prior, Zone};
 pub use guard::Guard;
 pub use hearing::{
-    Arrival, Attribute, Creation, Hearing, Judge, Made, Move, Name, Origin, Party, Plan, Proposal, Wanted,
+    Arrival, Attribute, Creation, Hearing, Judge, MAX_GUARDED_BYTES, Made, Move, Name, Origin, Party, Plan,
+    Proposal, Wanted,
 };
 pub use ledger::{Ledger, digest};
 pub use projects::{CONTRACT_FOLDERS, CONTRACT_NAMES, GRACE};

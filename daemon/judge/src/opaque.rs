@@ -7,6 +7,7 @@ use crate::ledger::digest;
 
 /// Past this, the diff is still right but may be longer than it need be.
 const DIFF_PATIENCE: Duration = Duration::from_millis(200);
+const MAX_SHOWN_BINARY_BYTES: usize = 4096;
 
 /// A file's bytes, or a link's text.
 #[derive(Clone, Copy)]
@@ -49,8 +50,15 @@ impl Body<'_> {
         if old == self.bytes {
             return "+the execute bit\n".into();
         }
-        if self.bytes.contains(&0) {
-            return format!("+{} bytes that are not text\n", self.bytes.len());
+        // A shell runs the lines before a NUL, so a small file is shown whatever it holds.
+        if self.bytes.len() > MAX_SHOWN_BINARY_BYTES
+            && self.bytes.iter().take(MAX_SHOWN_BINARY_BYTES).any(|&byte| byte == 0)
+        {
+            let start = self.bytes[..MAX_SHOWN_BINARY_BYTES / 16].escape_ascii();
+            return format!(
+                "+{} bytes that are not text and cannot be shown, starting with {start}\n",
+                self.bytes.len()
+            );
         }
         let diff = similar::TextDiff::configure().timeout(DIFF_PATIENCE).diff_lines(&*old_text, &*new_text);
         diff.unified_diff().context_radius(2).missing_newline_hint(false).to_string()

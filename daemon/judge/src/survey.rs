@@ -101,6 +101,11 @@ impl Trail {
         matches!(self.found, Err(Errno::NOENT | Errno::NOTDIR)) && !self.dangles
     }
 
+    /// Every spelling of the path on the way, and the real one. A file put at any of them would be found.
+    pub fn names(&self) -> impl Iterator<Item = &PathBuf> {
+        self.spellings.iter().chain([&self.real])
+    }
+
     pub fn is(&self, kind: FileType) -> bool {
         self.found.is_ok_and(|entry| entry.kind() == kind)
     }

@@ -18,7 +18,7 @@ use crate::store::Store;
 use crate::workspace;
 
 /// Of one workspace. The oldest make room.
-const MAX_KEPT: usize = 64;
+const MAX_KEPT: usize = 256;
 
 /// All its methods block.
 pub struct Shelf {

@@ -115,7 +115,8 @@ impl Save<'_> {
             let _held = order.shared()?;
             let folder = disk::open(path::parent(path), disk::FOLDER)?;
             let at = Named { folder: folder.as_fd(), name: path::last_name(path) };
-            let install = || Effect::Install { file, at, replaces: true, is_durable: false }.apply(own);
+            let replaces = old.is_some() || !hearing.must_stay_free(path);
+            let install = || Effect::Install { file, at, replaces, is_durable: false }.apply(own);
             return Ok(is_unchanged()?.then(install).transpose()?.is_some());
         };
         let intake = examine(guard, file)?;

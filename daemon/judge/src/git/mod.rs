@@ -162,6 +162,8 @@ impl Git<'_> {
             Kind::StrayHead => {}
             Kind::CommonDir => finding.concerns.extend(pointers::common_dir_concern(change, bytes)),
             Kind::Ref | Kind::PackedRefs | Kind::RefTable | Kind::RefTableList | Kind::StashLog => {
+                finding.loses_head = (directive.marks_its_folder() && !store::is_head(bytes))
+                    .then(|| directive.git_dir.clone());
                 self.examine_refs(change, bytes, &old(), finding);
             }
             _ => self.examine_paused_work(change, bytes, &old(), finding),

@@ -1,6 +1,6 @@
 //! Which folders are a version control system's own, and what a path in one is.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::sync::OnceLock;
 
 use realm_contract::GlobSet;
@@ -8,6 +8,7 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::layout::{self, Entry, Kind};
+use crate::ledger::Ledger;
 use crate::stat::Stat;
 use crate::{disk, path};
 
@@ -92,9 +93,11 @@ impl Store {
         path: &[u8],
         held: Option<BorrowedFd<'_>>,
         ignore_case: bool,
+        ledger: &Ledger,
     ) -> Option<Self> {
         let Some(outer) = outer else {
-            let by_content = || held.is_some_and(is_git_directory).then(|| Self::of_git(path));
+            let is_one = |held| has_head(held) || ledger.was_git_directory(held, path);
+            let by_content = || held.is_some_and(is_one).then(|| Self::of_git(path));
             return Self::by_name(path, ignore_case).or_else(by_content);
         };
         let name = path.get(outer.root + 1..).unwrap_or_default();
@@ -205,9 +208,17 @@ impl Directive {
         matches!(self.kind, Kind::Config | Kind::ConfigPart | Kind::Pointer | Kind::Backlink)
     }
 
+    fn is_head(&self) -> bool {
+        self.kind == Kind::Ref && self.name.eq_ignore_ascii_case(b"HEAD")
+    }
+
+    /// Whether this file is all that marks its folder as a git directory.
+    pub fn marks_its_folder(&self) -> bool {
+        self.is_head() && path::upwards(&self.git_dir).all(|folder| Store::by_name(folder, false).is_none())
+    }
+
     pub fn shapes_repository(&self) -> bool {
-        let is_head = self.kind == Kind::Ref && self.name.eq_ignore_ascii_case(b"HEAD");
-        is_head || self.is_remembered() || matches!(self.kind, Kind::StrayHead | Kind::CommonDir)
+        self.is_head() || self.is_remembered() || matches!(self.kind, Kind::StrayHead | Kind::CommonDir)
     }
 
     /// Whether its meaning changes when its git directory is moved.
@@ -248,10 +259,9 @@ fn is_named(name: &[u8], wanted: &str, ignore_case: bool) -> bool {
     name == wanted.as_bytes() || (ignore_case && folds_alike())
 }
 
-/// git also wants `objects` and `refs` there, but a session could add those at any time. A worktree
-/// has a `HEAD` of its own, and needs none in the directory that it shares.
-fn is_git_directory(folder: BorrowedFd<'_>) -> bool {
-    let has_head = match disk::open_in(folder, b"HEAD", OFlags::NONBLOCK | OFlags::NOCTTY) {
+/// git also wants `objects` and `refs` there, but a session could add those at any time.
+fn has_head(folder: BorrowedFd<'_>) -> bool {
+    match disk::open_in(folder, b"HEAD", OFlags::NONBLOCK | OFlags::NOCTTY) {
         Ok(head) => {
             let mut start = [0; 256];
             rustix::io::read(head, &mut start).is_ok_and(|length| is_head(&start[..length]))
@@ -261,17 +271,7 @@ fn is_git_directory(folder: BorrowedFd<'_>) -> bool {
         }
         Err(Errno::ACCESS) => Stat::at(folder, "HEAD").is_ok(),
         Err(_) => false,
-    };
-    let has_worktree = || {
-        let worktrees = disk::open_in(folder, b"worktrees", disk::FOLDER).ok()?;
-        let is_linked = |(name, _): &(Vec<u8>, _)| {
-            Stat::at(&worktrees, [name, &b"/commondir"[..]].concat())
-                .err()
-                .is_none_or(|errno| errno == Errno::ACCESS)
-        };
-        disk::list(worktrees.as_fd()).ok()?.flatten().find(is_linked)
-    };
-    has_head || has_worktree().is_some()
+    }
 }
 
 /// Whether git would take a file that starts so for a `HEAD`.

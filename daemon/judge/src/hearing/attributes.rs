@@ -66,7 +66,7 @@ impl Hearing<'_> {
             return Ok(());
         };
         let mut finding = Finding { objection: Some(guard.objection(name.path)), ..Finding::default() };
-        match Present::at(name.path, super::examine::MAX_BYTES)
+        match Present::at(name.path, super::MAX_GUARDED_BYTES)
             .filter(|present| present.stat.identity == object.identity)
         {
             Some(present) => {

@@ -6,18 +6,23 @@
 use std::collections::HashSet;
 use std::io;
 
+use realm_contract::Kind;
+use realm_proto::Access;
+
 use super::Hearing;
 use crate::disk::{self, Present};
 use crate::finding::{Concern, Content, Finding, Prior, Zone};
-use crate::git::{Change, InCheckout};
+use crate::git::{Change, Directive, InCheckout};
 use crate::guard::{Format, Guard};
 use crate::ledger::{Record, digest};
 use crate::opaque::Body;
+use crate::path;
+use crate::stat::Stat;
+use crate::survey::Survey;
 use crate::targets::Use;
-use crate::{path, survey};
 
 /// No larger guarded file can be written in a session, except for git's objects, refs and index.
-pub const MAX_BYTES: u64 = 64 << 20;
+pub const MAX_GUARDED_BYTES: u64 = 64 << 20;
 
 pub struct Proposal {
     pub path: Vec<u8>,
@@ -37,24 +42,35 @@ impl Hearing<'_> {
                 self.git().examine(Change { directive, path, prior }, file, &mut finding);
                 return finding;
             }
-            (Content::File(file), None) => disk::read_file(file, MAX_BYTES),
+            (Content::File(file), None) => disk::read_file(file, MAX_GUARDED_BYTES),
             (Content::Link(text), _) => Some(text.clone()),
         };
         let Some(bytes) = bytes else {
-            finding.refusal = Some(format!("It is over the limit of {} MiB.", MAX_BYTES >> 20));
+            finding.refusal = Some(format!("It is over the limit of {} MiB.", MAX_GUARDED_BYTES >> 20));
             return finding;
         };
         let is_link = matches!(content, Content::Link(_));
         let body = Body { bytes: &bytes, is_link, is_executable: guard.is_hook && permissions & 0o111 != 0 };
         let (mut record, present) = self.weigh(path, guard, body, prior, &mut finding);
+        // If a right guess needed no question, that would tell what the file holds.
+        if finding.concerns.is_empty()
+            && *prior == Prior::None
+            && present.as_ref().is_some_and(|present| !self.may_know(path, &present.stat))
+        {
+            let concern = Concern::plain(path, "writes it without leave to read it", digest(&bytes));
+            finding.concerns.push(Concern { detail: body.change_from(&[]), ..concern });
+        }
         if let Some(directive) = guard.directive() {
             let old = present.as_ref().filter(|_| *prior == Prior::None).map(|present| &present.bytes[..]);
             self.git().consequences(Change { directive, path, prior }, &bytes, old, &mut finding);
         }
         if is_link {
-            let real = path::of(&survey::real(&path::to_std(path::parent(path)).join(path::to_std(&bytes))));
+            let trail =
+                Survey::default().follow(&path::to_std(path::parent(path)).join(path::to_std(&bytes)));
             let used = if guard.is_hook { Use::Hook { subtree: true } } else { Use::Alias(path.clone()) };
-            finding.zones.push(Zone::Target(real.to_vec(), used));
+            finding
+                .zones
+                .extend(trail.names().map(|name| Zone::Target(path::of(name).to_vec(), used.clone())));
         }
         record.leave(Some(digest(&bytes)), &self.facts(guard, body));
         // What moves with its git directory speaks for itself in its new place, as the user's own.
@@ -62,6 +78,11 @@ impl Hearing<'_> {
             Some(record).filter(|record| *prior != Prior::Carried && is_worth_keeping(record, guard));
         finding.records.push((path.clone(), record));
         finding
+    }
+
+    fn may_know(&self, path: &[u8], file: &Stat) -> bool {
+        self.objection(path.into(), Kind::File, Access::Read, || self.is_as_tracked(path, Some(file)))
+            .is_none()
     }
 
     /// Adds the concerns that nobody has vouched for. Returns the record as it stands after a yes.
@@ -73,7 +94,7 @@ impl Hearing<'_> {
         prior: &Prior,
         finding: &mut Finding,
     ) -> (Record, Option<Present>) {
-        let present = Present::at(path, MAX_BYTES);
+        let present = Present::at(path, MAX_GUARDED_BYTES);
         let trusted =
             present.as_ref().filter(|_| *prior == Prior::None).map(|present| body_of(present, guard));
         let mut record = self.record(path, guard, present.as_ref(), prior);
@@ -168,7 +189,7 @@ impl Hearing<'_> {
         if !matches!(guard.format, Format::Opaque) {
             return true;
         }
-        let present = Present::at(path, MAX_BYTES);
+        let present = Present::at(path, MAX_GUARDED_BYTES);
         let known = self.record(path, guard, present.as_ref(), &Prior::None).vouched_count();
         let is_new = present.is_none();
         (is_new || !appends) && (known > 0 || self.is_in_history(path, None))
@@ -177,6 +198,7 @@ impl Hearing<'_> {
     /// Comes just before the examined file is installed. If it fails, the file must not be.
     pub fn note_arrival(&self, finding: &Finding) -> io::Result<()> {
         let ledger = &self.judge.ledger;
+        finding.loses_head.iter().try_for_each(|git_dir| ledger.mark_git_directory(git_dir))?;
         finding.ways.iter().try_for_each(|way| ledger.mark_way(way))?;
         finding
             .untrusted
@@ -193,10 +215,14 @@ impl Hearing<'_> {
 
     /// Comes just before a guarded file is removed or moved away.
     pub fn note_departure(&self, path: &[u8], guard: &Guard) -> io::Result<()> {
+        if guard.directive().is_some_and(Directive::marks_its_folder) {
+            return self.judge.ledger.mark_git_directory(path::parent(path));
+        }
         if !guard.is_remembered() || disk::stat(path).is_none() {
             return Ok(());
         }
-        let mut record = self.record(path, guard, Present::at(path, MAX_BYTES).as_ref(), &Prior::None);
+        let mut record =
+            self.record(path, guard, Present::at(path, MAX_GUARDED_BYTES).as_ref(), &Prior::None);
         record.leave(None, &[]);
         self.judge.ledger.set_record(
             path,

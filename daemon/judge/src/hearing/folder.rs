@@ -5,10 +5,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use realm_contract::{Builtin, Kind};
 use realm_proto::{Access, Layer, Verdict};
 use rustix::fs::FileType;
-use rustix::io::Errno;
 
 use super::rename::{Move, may_move_unguarded};
-use super::standing::{ONLY_FILES, Spot, refusal};
+use super::standing::{ONLY_FILES, Spot, refusal, too_many};
 use super::{Arrival, Hearing, MAX_ARRIVALS, Origin, Plan};
 use crate::case::{Objection, Result};
 use crate::finding::Prior;
@@ -27,6 +26,8 @@ struct Passenger<'a> {
     kind: FileType,
     old: Spot<'a>,
     new: Spot<'a>,
+    /// Then it is judged afresh, though the same guard has it in both places.
+    changes_project: bool,
 }
 
 impl Hearing<'_> {
@@ -78,11 +79,15 @@ impl Hearing<'_> {
     fn walk_moving(&self, moved: Move<'_>, old: Spot<'_>, new: Spot<'_>) -> Result<Plan> {
         let (mut plan, mut ahead) =
             (Plan::default(), vec![(path::Bytes::from_slice(b"."), old.store, new.store)]);
+        // The `.vscode` of a test's fixture means nothing to the host, and that of the project does.
+        let is_tools_folder =
+            new.auto_run_name().is_some_and(|name| new.auto_run().row_below(name).is_some());
+        let changes_project = is_tools_folder && path::parent(old.path) != path::parent(new.path);
         while let Some((inner, old_store, new_store)) = ahead.pop() {
             let [from, to] = [old.path, new.path].map(|top| path::join(top, &inner));
             let (old, new) =
                 (Spot { path: &from, store: old_store, ..old }, Spot { path: &to, store: new_store, ..new });
-            if self.are_alike_below(old, new) {
+            if !changes_project && self.are_alike_below(old, new) {
                 continue;
             }
             let folder = disk::open_in(
@@ -90,8 +95,15 @@ impl Hearing<'_> {
                 &path::join(path::last_name(moved.from.path), &inner),
                 disk::FOLDER,
             )?;
-            let [old_store, new_store] = [old, new]
-                .map(|spot| Store::enter(spot.store, spot.path, Some(folder.as_fd()), spot.ignore_case));
+            let [old_store, new_store] = [old, new].map(|spot| {
+                Store::enter(
+                    spot.store,
+                    spot.path,
+                    Some(folder.as_fd()),
+                    spot.ignore_case,
+                    &self.judge.ledger,
+                )
+            });
             for entry in disk::list(&folder)? {
                 let (name, kind) = entry?;
                 let [from, to] = [&from, &to].map(|folder| path::join(folder, &name));
@@ -105,7 +117,7 @@ impl Hearing<'_> {
                     self.enforce(Some(Objection { path, ..objection }), ACTION, Some(moved.source))?;
                 }
                 self.carry(
-                    Passenger { folder: folder.as_fd(), name: &name, kind, old, new },
+                    Passenger { folder: folder.as_fd(), name: &name, kind, old, new, changes_project },
                     moved,
                     &mut plan,
                 )?;
@@ -113,9 +125,8 @@ impl Hearing<'_> {
                     (kind == FileType::Directory).then(|| (path::join(&inner, &name), old_store, new_store)),
                 );
             }
-            // `mv` then copies the folder, file by file.
             if plan.arrivals.len() > MAX_ARRIVALS {
-                return Err(Errno::XDEV.into());
+                return Err(too_many(moved.to.path, ACTION));
             }
         }
         Ok(plan)
@@ -158,7 +169,7 @@ impl Hearing<'_> {
     /// Adds what it takes for one entry to get its new name.
     fn carry(
         &self,
-        Passenger { folder, name, kind, old, new }: Passenger<'_>,
+        Passenger { folder, name, kind, old, new, changes_project }: Passenger<'_>,
         moved: Move<'_>,
         plan: &mut Plan,
     ) -> Result<()> {
@@ -197,14 +208,15 @@ impl Hearing<'_> {
                 return Err(refusal(new.path, ACTION, ONLY_FILES));
             }
             (FileType::Symlink, _) => {
-                let was = old.store.is_none().then(|| self.link_guard(old)).flatten();
+                let was = (old.store.is_none() && !changes_project).then(|| self.link_guard(old)).flatten();
                 if let Some(guard) = self.link_guard(new).filter(|guard| was.as_ref() != Some(guard)) {
                     let text = rustix::fs::readlinkat(folder, name, [])?.into_bytes();
                     plan.arrivals.push(arrival(guard, Origin::Link(text), Prior::None));
                 }
             }
             // It is as guarded in one place as in the other.
-            (_, Standing::Guarded(guard)) if new.store.is_none() && was.guard() == Some(&guard) => {}
+            (_, Standing::Guarded(guard))
+                if new.store.is_none() && !changes_project && was.guard() == Some(&guard) => {}
             (FileType::RegularFile, Standing::Guarded(guard)) => {
                 plan.arrivals.push(arrival(guard, bystander()?, Prior::None))
             }

@@ -15,7 +15,7 @@ mod zone;
 use realm_inspector::Inspector;
 
 pub use self::attributes::Attribute;
-pub use self::examine::Proposal;
+pub use self::examine::{MAX_GUARDED_BYTES, Proposal};
 pub use self::names::Made;
 pub use self::open::{Creation, Wanted};
 pub use self::rename::Move;

@@ -8,7 +8,7 @@ use crate::case::{Case, Objection, Result, Shown};
 use crate::finding::{Concern, Finding};
 use crate::ledger::digest;
 
-const MAX_SHOWN_BYTES: usize = 256 << 10;
+const MAX_SHOWN_BYTES: usize = 1 << 20;
 const MAX_CLAUSES: usize = 6;
 
 impl Hearing<'_> {
@@ -26,7 +26,7 @@ impl Hearing<'_> {
         let all: Vec<_> = all.collect();
         // The person then sees the addresses too, so there is no second question.
         if all.iter().any(|(_, concern)| concern.address.is_none()) {
-            return self.settle(self.case_of(&all));
+            return self.settle(self.case_of(&all)?);
         }
         all.into_iter().try_for_each(|(objection, concern)| {
             let case = Case::new(objection.clone(), "give the host's git a remote at", None);
@@ -34,7 +34,7 @@ impl Hearing<'_> {
         })
     }
 
-    fn case_of(&self, concerns: &[(&Objection, &Concern)]) -> Case {
+    fn case_of(&self, concerns: &[(&Objection, &Concern)]) -> Result<Case> {
         let (first, _) = concerns[0];
         let name = |path: &[u8]| String::from_utf8_lossy(self.judge.trees.shown(path)).into_owned();
         let (mut clauses, mut change, mut facts) = (Vec::new(), String::new(), BTreeSet::new());
@@ -61,8 +61,11 @@ impl Hearing<'_> {
             }
         }
         if change.len() > MAX_SHOWN_BYTES {
-            let hidden = change.split_off(change.floor_char_boundary(MAX_SHOWN_BYTES));
-            change += &format!("\n(and {} more bytes, which are too many to show)\n", hidden.len());
+            let reason = format!(
+                "The change is over {} MiB, which is too much to show. Make it on the host.",
+                MAX_SHOWN_BYTES >> 20
+            );
+            return Err(refusal(&first.path, "change", reason));
         }
         let more = if clauses.len() > MAX_CLAUSES { "; and more" } else { "" };
         clauses.truncate(MAX_CLAUSES);
@@ -75,6 +78,6 @@ impl Hearing<'_> {
         let action = if files == 1 { "change".into() } else { format!("change {files} files, among them") };
         let sha256 = digest(Vec::from_iter(facts).join("\n").as_bytes());
         let case = Case::new(Objection { reason: Some(reason), ..first.clone() }, action, None);
-        Case { shown: Some(Shown { sha256, change }), ..case }
+        Ok(Case { shown: Some(Shown { sha256, change }), ..case })
     }
 }

@@ -3,7 +3,7 @@
 use realm_contract::{Kind, autorun};
 use realm_proto::{Layer, Verdict};
 
-use super::{Hearing, Name};
+use super::{Hearing, MAX_ARRIVALS, Name};
 use crate::case::{Case, Objection, Result, Stop};
 use crate::git::{self, Entry, Member, Store};
 use crate::guard::{Guard, Standing};
@@ -44,6 +44,16 @@ impl<'a> Spot<'a> {
 pub fn refusal(path: &[u8], action: &str, reason: impl Into<String>) -> Stop {
     Stop::Object(
         Case::new(Objection::to_writing(path, Verdict::Deny, Layer::Builtin, reason), action, None).into(),
+    )
+}
+
+pub fn too_many(path: &[u8], action: &str) -> Stop {
+    refusal(
+        path,
+        action,
+        format!(
+            "The host would then act on over {MAX_ARRIVALS} files that Realm has not checked. Make this change on the host."
+        ),
     )
 }
 
@@ -93,8 +103,10 @@ impl<'a> Hearing<'a> {
             let guard = guard.or_else(|| self.target_guard(spot)).or(row.map(Guard::of_row));
             return guard.map_or(Standing::Plain, Standing::Guarded);
         };
-        // A branch may be named `mise.toml`. But a tool's folder stays guarded if it is made a git directory.
-        if let Some(row) = row.filter(|_| spot.auto_run().row(member.name).is_none()) {
+        // A branch may be named `mise.toml`, but none has a hidden name. And a tool's folder stays guarded
+        // if it is made a git directory.
+        let is_hidden = || path::segments(member.name).any(|name| name.starts_with(b"."));
+        if let Some(row) = row.filter(|_| is_hidden() || spot.auto_run().row(member.name).is_none()) {
             return Standing::Guarded(Guard::of_row(row).into_opaque());
         }
         let data = match member.entry {

@@ -3,7 +3,7 @@
 use realm_contract::{Evaluator, Judgement, Kind};
 use realm_proto::{Access, Layer, Verdict};
 
-use super::{Hearing, Name};
+use super::{Hearing, Judge, Name};
 use crate::case::Objection;
 use crate::disk::Present;
 use crate::folders::{Folder, Look};
@@ -36,13 +36,19 @@ impl Hearing<'_> {
         if path.len() <= tree.root.len() {
             return Ok(Folder::default());
         }
-        let (folders, trees) = (&self.judge.folders, &self.judge.trees);
-        let look = Look { folders, rules: self.rules, trees, tree, layout: self.party.layout() };
-        let mut folder = look.at(path::parent(path));
-        if folder.is_none() {
-            self.party.look_through_closed_folders(&mut || folder = look.at(path::parent(path)));
-        }
-        folder.ok_or_else(|| Objection::to_writing(path, Verdict::Deny, Layer::Sandbox, CANNOT_SEE))
+        let Judge { folders, trees, ledger, .. } = self.judge;
+        let through_closed_folders = &|look: &mut dyn FnMut()| self.party.look_through_closed_folders(look);
+        let look = Look {
+            folders,
+            rules: self.rules,
+            trees,
+            ledger,
+            through_closed_folders,
+            tree,
+            layout: self.party.layout(),
+        };
+        look.at(path::parent(path))
+            .ok_or_else(|| Objection::to_writing(path, Verdict::Deny, Layer::Sandbox, CANNOT_SEE))
     }
 
     /// Gives `hear` each evaluator that has a say in `path`. Outside the trees there is none.

@@ -4,7 +4,7 @@ use realm_contract::Kind;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
-use super::standing::{ONLY_FILES, Spot, refusal};
+use super::standing::{ONLY_FILES, Spot, refusal, too_many};
 use super::{Arrival, Hearing, MAX_ARRIVALS, Origin};
 use crate::case::Result;
 use crate::finding::{Prior, Zone};
@@ -70,10 +70,7 @@ impl Hearing<'_> {
                 _ => return Err(refusal(&path, "bring into force", ONLY_FILES)),
             }
             if arrivals.len() > MAX_ARRIVALS {
-                let reason = format!(
-                    "The host would then act on over {MAX_ARRIVALS} files that Realm has not checked. Make this change on the host."
-                );
-                return Err(refusal(cause, "change", reason));
+                return Err(too_many(cause, "change"));
             }
         }
         arrivals.sort_by(|one, other| one.to.cmp(&other.to));

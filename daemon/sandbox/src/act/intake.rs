@@ -9,7 +9,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::PermissionsExt;
 
 use realm_judge::stat::Stat;
-use realm_judge::{Arrival, Content, Finding, Guard, Hearing, Origin, Prior, Proposal, Result, disk, path};
+use realm_judge::{
+    Arrival, Content, Finding, Guard, Hearing, MAX_GUARDED_BYTES, Origin, Prior, Proposal, Result, disk, path,
+};
 use rustix::fs::{AtFlags, OFlags};
 use rustix::io::Errno;
 
@@ -157,6 +159,9 @@ fn proposal_of(
     // No session has ever held one of git's objects for writing, so that needs no copy.
     let copy = match arrival.prior {
         Prior::Object(_) => file,
+        _ if arrival.guard.is_remembered() && file.metadata()?.len() > MAX_GUARDED_BYTES => {
+            return Err(Errno::FBIG.into());
+        }
         _ => Snapshot::of(&file, path::parent(place_of(arrival)))?.0,
     };
     let permissions = copy.metadata()?.permissions().mode();

@@ -1,6 +1,8 @@
 //! Puts a call before the judge, and tells the user of what was refused.
 
-use realm_judge::{Case, Hearing, Name, Objection, Party, Plan};
+use std::os::fd::{AsFd, OwnedFd};
+
+use realm_judge::{Arrival, Case, Hearing, Name, Objection, Origin, Party, Plan};
 use realm_proto::{Access, Layer, Verdict};
 use rustix::io::Errno;
 
@@ -74,12 +76,21 @@ impl Call<'_> {
             let held = source.hold.map(|hold| hold()).transpose()?;
             return Err(Stop::Examine(Box::new((plan.arrivals, held))));
         }
+        let copied = plan.arrivals.iter().find(|arrival| matches!(arrival.origin, Origin::Source(_)));
+        let copied = copied.filter(|arrival| arrival.guard.is_remembered()).zip(source.hold);
+        let original = copied.map(|(arrival, hold)| hold().map(|held| (arrival, held))).transpose()?;
         let change = || {
             plan.departures.iter().try_for_each(|(path, guard)| hearing.note_departure(path, guard))?;
             intake
                 .map(|intake| intake.install(&hearing, &self.gate.host.own, source.replaces))
                 .transpose()?;
-            finish()
+            let finished = finish()?;
+            if let Some((Arrival { to, guard, .. }, original)) = &original {
+                self.gate.drafts.discard(to);
+                // The call has had its effect, and must not be tried again.
+                let _ = self.follow_writers(original.as_fd(), to, guard);
+            }
+            Ok(finished)
         };
         let reshapes = plan.departures.iter().any(|(_, guard)| guard.shapes_repository());
         if reshapes || source.moves_folder || intake.is_some_and(Intake::shapes_repository) {
@@ -154,7 +165,7 @@ impl Call<'_> {
 /// The file that an operation brings under a new name, if it has one.
 #[derive(Clone, Copy, Default)]
 pub struct Source<'a> {
-    pub hold: Option<&'a dyn Fn() -> rustix::io::Result<std::os::fd::OwnedFd>>,
+    pub hold: Option<&'a dyn Fn() -> rustix::io::Result<OwnedFd>>,
     /// False if the new name must be free.
     pub replaces: bool,
     pub moves_folder: bool,

@@ -111,7 +111,11 @@ impl Call<'_> {
                 }
             };
             let (file, stat) = match self.create(&entry, flags, mode) {
-                Ok(Created::Draft(file)) => return self.hand_over_draft(file, flags),
+                Ok(Created::Draft(file)) => {
+                    drop(order);
+                    self.gate.hold_place_of_draft(self.thread, &entry.location.path);
+                    return self.hand_over_draft(file, flags);
+                }
                 Ok(Created::File(file, stat)) => (file, stat),
                 // The host, or another call, made it first.
                 Err(Stop::Fail(Errno::EXIST)) if !exclusive && !entry.is_no_name() => continue,
@@ -380,7 +384,7 @@ impl Call<'_> {
 }
 
 /// Whether a new file is likely the first half of a save.
-fn looks_temporary(name: &[u8], flags: OFlags) -> bool {
+pub fn looks_temporary(name: &[u8], flags: OFlags) -> bool {
     let name = String::from_utf8_lossy(name).to_lowercase();
     let is_marked = ["tmp", "temp"].iter().any(|mark| {
         name.split(['.', '-', '_']).any(|part| part.starts_with(mark) && !part.starts_with("templ"))

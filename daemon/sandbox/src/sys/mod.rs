@@ -97,11 +97,14 @@ pub fn as_self(command: &mut Command, executable: Arc<OwnedFd>, role: &'static C
 ///
 /// The kernel grants a read lease exactly when none has. Should a writer come during the lease, the
 /// kernel sends SIGIO, which the caller must handle.
-pub fn has_writers(file: BorrowedFd<'_>) -> bool {
+pub fn has_writers(file: BorrowedFd<'_>) -> Result<bool> {
     // SAFETY: the argument is a number.
     let set_lease =
         |kind: libc::c_int| check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, kind) }.into());
-    set_lease(libc::F_RDLCK).and_then(|_| set_lease(libc::F_UNLCK)).is_err()
+    match set_lease(libc::F_RDLCK) {
+        Err(Errno::AGAIN) => Ok(true),
+        leased => leased.and_then(|_| set_lease(libc::F_UNLCK)).map(|_| false),
+    }
 }
 
 /// Undoes what the daemon's starter ignored, since an ignored signal stays so across exec.

@@ -1,27 +1,24 @@
 //! What calls do with drafts: begin one, or name a file that has one.
 
 use std::fs::{File, Permissions};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::PermissionsExt;
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 
-use realm_judge::disk::{self, Stamp};
-use realm_judge::{Arrival, Guard, Origin, Plan, Prior, Wanted};
+use realm_judge::{Arrival, Guard, Origin, Plan, Prior, Wanted, disk};
 use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Awaited, Draft, Entry, MAX_DRAFTS, MAX_REMOVED, Stage};
+use super::{Awaited, Draft, Entry, MAX_COPIED_BYTES, MAX_DRAFTS, MAX_REMOVED, Stage, Version};
 use crate::act::{Effect, Snapshot};
 use crate::gate::decode::At;
 use crate::gate::judge::Source;
+use crate::gate::open::looks_temporary;
 use crate::gate::resolve::{self, Found, Location, Object, Site};
 use crate::gate::stat::Stat;
 use crate::gate::worker::Call;
 use crate::gate::{Outcome, Result, Stop, path};
-
-/// A draft is in memory, and starts as a copy of the file unless that is truncated.
-const MAX_COPIED_BYTES: u64 = 128 << 20;
 
 impl Call<'_> {
     /// Returns the caller's descriptor. `present` is the file that has the name now, and `mode` is for a new one.
@@ -35,7 +32,8 @@ impl Call<'_> {
     ) -> Result<OwnedFd> {
         let own = &self.gate.host.own;
         let mut file = File::from(rustix::fs::memfd_create("draft", MemfdFlags::CLOEXEC)?);
-        let (permissions, replaces) = match present {
+        let replaces = OnceLock::new();
+        let permissions = match present {
             Some(Object { fd, stat, .. }) => {
                 // The kernel says whether the caller may write it, though the file itself stays as it is.
                 rustix::fs::accessat(
@@ -45,26 +43,61 @@ impl Call<'_> {
                     AtFlags::EACCESS,
                 )?;
                 let mut old = File::from(own.reopen(fd, OFlags::RDONLY)?);
+                (stat.size <= MAX_COPIED_BYTES).then_some(()).ok_or(Errno::FBIG)?;
+                let _ = replaces.set(Version::at(&location.path).ok_or(Errno::ACCESS)?);
                 if !flags.contains(OFlags::TRUNC) {
-                    (stat.size <= MAX_COPIED_BYTES).then_some(()).ok_or(Errno::FBIG)?;
                     std::io::copy(&mut old, &mut file)?;
                 }
-                (stat.permissions, Stamp::of(&old))
+                stat.permissions
             }
             None => {
                 let folder = disk::open(path::parent(&location.path), disk::FOLDER)?;
                 rustix::fs::accessat(folder, ".", rustix::fs::Access::WRITE_OK, AtFlags::EACCESS)?;
-                ((mode.unwrap_or(Mode::empty()) - self.caller.umask()?).bits(), None)
+                (mode.unwrap_or(Mode::empty()) - self.caller.umask()?).bits()
             }
         };
         let (reader, writer) = (own.reopen(&file, OFlags::RDONLY)?, own.reopen(&file, for_a_draft(flags))?);
         // Without the owner's read bit, the gate could not copy it.
         file.set_permissions(Permissions::from_mode(permissions & 0o777 | 0o400))?;
         drop(file);
-        let (process, program) = (self.caller.process(), self.caller.program());
-        let draft =
-            Draft { path: location.path.to_vec(), guard, file: reader.into(), replaces, process, program };
+        let is_new = present.is_none();
+        let is_temporary = is_new && looks_temporary(path::last_name(&location.path), flags);
+        self.enter_draft(Draft {
+            replaces,
+            is_new,
+            is_temporary,
+            ..self.draft_of(&location.path, guard, reader.into())
+        })?;
+        Ok(writer)
+    }
 
+    fn draft_of(&self, path: &[u8], guard: Guard, file: File) -> Draft {
+        let (process, program, replaces) = (self.caller.process(), self.caller.program(), OnceLock::new());
+        Draft {
+            path: path.into(),
+            guard,
+            file,
+            replaces,
+            is_new: false,
+            is_temporary: false,
+            predecessor: None,
+            process,
+            program,
+        }
+    }
+
+    /// A copy of `source` has just got a guarded name. What is still written to `source` goes there too.
+    pub fn follow_writers(&self, source: BorrowedFd<'_>, to: &[u8], guard: &Guard) -> Result<()> {
+        let file = File::from(self.gate.host.own.reopen(source, OFlags::NONBLOCK)?);
+        match (crate::sys::has_writers(file.as_fd()) == Ok(true)).then(|| Version::at(to)).flatten() {
+            Some(copy) => {
+                self.enter_draft(Draft { replaces: copy.into(), ..self.draft_of(to, guard.clone(), file) })
+            }
+            None => Ok(()),
+        }
+    }
+
+    fn enter_draft(&self, draft: Draft) -> Result<()> {
         let drafts = &self.gate.drafts;
         let mut desk = drafts.desk();
         if desk.entries.len() >= MAX_DRAFTS {
@@ -83,9 +116,10 @@ impl Call<'_> {
             self.gate.start_clerk()?;
             desk.has_clerk = true;
         }
-        desk.entries.push(Entry { draft: draft.into(), stage: Stage::Open });
+        let predecessor = desk.take_removed(&draft.path, draft.process);
+        desk.entries.push(Entry { draft: Draft { predecessor, ..draft }.into(), stage: Stage::Open });
         drafts.any.store(true, Ordering::Release);
-        Ok(writer)
+        Ok(())
     }
 
     /// Opens the draft that somebody is still writing at this path. One that is complete is waited for.
@@ -145,7 +179,7 @@ impl Call<'_> {
         let (old, new) = (&from.location.path[..], &to.location.path[..]);
         let desk = self.gate.drafts.desk();
         let is_movable = |entry: &&Entry| {
-            entry.draft.path == old && entry.draft.replaces.is_none() && entry.stage != Stage::Busy
+            entry.draft.path == old && entry.draft.replaces.get().is_none() && entry.stage != Stage::Busy
         };
         let moved = desk
             .entries
@@ -154,7 +188,11 @@ impl Call<'_> {
             .filter(|_| flags.is_empty() && old != new)
             .map(|entry| entry.draft.clone());
         let is_in_the_way = |entry: &&Entry| {
+            // One that is being replaced is written to in vain from then on, as a file would be.
+            let is_replaced =
+                entry.draft.path == new && entry.stage == Stage::Open && flags.is_empty() && old != new;
             moved.as_ref().is_none_or(|moved| !Arc::ptr_eq(moved, &entry.draft))
+                && !is_replaced
                 && [old, new].iter().any(|place| path::below(place, &entry.draft.path).is_some())
         };
         match desk.entries.iter().find(is_in_the_way) {
@@ -164,7 +202,8 @@ impl Call<'_> {
         }
         let Some(draft) = moved else { return Ok(None) };
         let (hearing, name) = (self.hearing(), to.location.name());
-        let guard = match to.stat()? {
+        let replaced = to.stat()?;
+        let guard = match replaced {
             Some(replaced) if replaced.is_dir() => return Err(Errno::ISDIR.into()),
             Some(replaced) => hearing.may_open(name, &replaced, Wanted::WRITE)?,
             None => hearing.may_create(name, false, || false)?.guard,
@@ -178,11 +217,14 @@ impl Call<'_> {
                     Source { hold: Some(&hold), replaces: true, is_draft: true, ..Source::default() };
                 self.carry_out(Plan { arrivals, ..Plan::default() }, source, || Ok(()))?;
             }
+            // A copy would miss what is written later.
+            None if !draft.is_complete() => return Err(Errno::BUSY.into()),
             None => {
                 let Snapshot(file) = &Snapshot::of(&draft.file, path::parent(new))?;
+                let replaces = replaced.is_some() || !hearing.must_stay_free(new);
                 self.act(
                     &to.location,
-                    Effect::Install { file, at: to.named(), replaces: true, is_durable: false },
+                    Effect::Install { file, at: to.named(), replaces, is_durable: false },
                 )?;
             }
         }
@@ -193,12 +235,10 @@ impl Call<'_> {
     /// If what the command writes in its place is refused, the removed file comes back.
     pub fn note_removal(&self, path: &[u8], guard: &Guard) {
         let Some((file, _)) = disk::open_file(path).ok().filter(|_| guard.is_remembered()) else { return };
-        let (path, guard, process) = (path.into(), guard.clone(), self.caller.process());
+        let removed = self.draft_of(path, guard.clone(), file);
         let mut desk = self.gate.drafts.desk();
         desk.removed.truncate(MAX_REMOVED - 1);
-        desk.removed.push_front(
-            Draft { path, guard, file, replaces: None, process, program: self.caller.program() }.into(),
-        );
+        desk.removed.push_front(removed.into());
     }
 }
 

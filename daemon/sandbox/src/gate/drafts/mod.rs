@@ -11,17 +11,18 @@ use std::collections::VecDeque;
 use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock};
+use std::time::{Duration, Instant, SystemTime};
 
-use realm_judge::Guard;
-use realm_judge::disk::Stamp;
+use realm_judge::{Guard, digest, disk};
 
 use super::path;
 
 /// Each holds a descriptor. Past this, an open waits for the earlier ones.
 const MAX_DRAFTS: usize = 256;
 const MAX_REMOVED: usize = 32;
+/// A draft is in memory, and starts as a copy of the file unless that is truncated.
+const MAX_COPIED_BYTES: u64 = 128 << 20;
 
 #[derive(Default)]
 pub struct Drafts {
@@ -62,16 +63,60 @@ pub struct Draft {
     guard: Guard,
     /// Open for reading only, which is what lets the gate tell whether anyone else writes.
     file: File,
-    /// What had the name when the draft began.
-    replaces: Option<Stamp>,
+    /// What has the name meanwhile, if anything does.
+    replaces: OnceLock<Version>,
+    /// No file had the name. What has it now is an empty placeholder, so that programs find one.
+    is_new: bool,
+    /// Its name suggests that it will be renamed, so nobody is asked about it before they must be.
+    is_temporary: bool,
+    /// The file of this name that the command had just removed.
+    predecessor: Option<Arc<Draft>>,
     process: Option<u64>,
     program: String,
 }
 
+struct Version {
+    sha256: String,
+    modified: SystemTime,
+}
+
+impl Version {
+    fn at(path: &[u8]) -> Option<Self> {
+        let (file, _) = disk::open_file(path).ok()?;
+        Some(Self {
+            sha256: digest(&disk::read_file(&file, MAX_COPIED_BYTES)?),
+            modified: file.metadata().ok()?.modified().ok()?,
+        })
+    }
+}
+
 impl Draft {
+    /// False if somebody else has made, changed or removed the file of its name.
+    fn is_undisturbed(&self) -> bool {
+        match self.replaces.get() {
+            Some(then) => Version::at(&self.path).is_some_and(|now| now.sha256 == then.sha256),
+            None => disk::stat(&self.path).is_none(),
+        }
+    }
+
+    /// The gate does not see a program set a file's time by its name, which reaches the old file.
+    fn take_over_time(&self) {
+        let set = Version::at(&self.path)
+            .filter(|now| self.replaces.get().is_some_and(|then| then.modified != now.modified));
+        set.inspect(|now| _ = self.file.set_modified(now.modified));
+    }
+
     fn is_complete(&self) -> bool {
         let _no_copies = crate::inspector::FORKING.read().unwrap();
-        !crate::sys::has_writers(self.file.as_fd())
+        crate::sys::has_writers(self.file.as_fd()) == Ok(false)
+    }
+}
+
+impl Desk {
+    fn take_removed(&mut self, path: &[u8], process: Option<u64>) -> Option<Arc<Draft>> {
+        let index =
+            self.removed.iter().position(|removed| removed.path == path && removed.process == process)?;
+        self.removed.remove(index)
     }
 }
 

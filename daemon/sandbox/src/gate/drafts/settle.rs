@@ -9,17 +9,17 @@ use std::os::unix::fs::PermissionsExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use realm_judge::disk::{self, Stamp};
-use realm_judge::{Case, Hearing, Objection, Party, Stop, digest};
+use realm_judge::{Case, Hearing, Objection, Party, Stop, disk};
 use realm_proto::bytes::Raw;
 use realm_proto::{Layer, Verdict};
+use rustix::fs::AtFlags;
 
-use super::{Draft, Stage};
-use crate::act::Intake;
-use crate::gate::Gate;
+use super::{Draft, Stage, Version};
+use crate::act::{Effect, Intake, Named};
 use crate::gate::rules::Rules;
 use crate::gate::standby::spawn_untied;
 use crate::gate::worker::Thread;
+use crate::gate::{Gate, path};
 use crate::wire::{Answer, Question, Refused};
 
 /// How long a draft that needs a question waits for others.
@@ -30,6 +30,14 @@ const MAX_TRIES: usize = 8;
 /// A larger refused draft is reported, and not kept.
 const MAX_KEPT_BYTES: u64 = 256 << 10;
 const CHANGED: &str = "Someone else changed the file while this was being written, and their version stays.";
+
+/// Which of the drafts that need a question get it now.
+#[derive(Clone, Copy, PartialEq)]
+enum Due {
+    None,
+    AllButTemporary,
+    All,
+}
 
 /// Settles drafts, in the name of the command that wrote them.
 struct Sitting<'a> {
@@ -81,17 +89,15 @@ impl Gate {
 
     pub(super) fn start_clerk(self: &Arc<Self>) -> io::Result<()> {
         self.on_own_thread(|gate, thread| {
-            while let Some(is_due) = gate.pause_clerk() {
+            while let Some(due) = gate.pause_clerk() {
                 gate.advance_drafts(thread);
-                if is_due {
-                    gate.put_questions(thread);
-                }
+                gate.put_questions(thread, due);
             }
         })
     }
 
-    /// Says whether questions are due. `None` once no draft is left.
-    fn pause_clerk(&self) -> Option<bool> {
+    /// `None` once no draft is left.
+    fn pause_clerk(&self) -> Option<Due> {
         let mut desk = self.drafts.desk();
         if !desk.is_urgent {
             desk = self.drafts.changed.wait_timeout(desk, BETWEEN_LOOKS).unwrap().0;
@@ -99,13 +105,18 @@ impl Gate {
         // It stays for a moment after the last draft, as the next is usually close behind.
         let is_quiet = desk.last_completed.is_none_or(|at| at.elapsed() > QUIET);
         desk.has_clerk = !(desk.entries.is_empty() && is_quiet);
-        let is_urgent = std::mem::take(&mut desk.is_urgent);
-        desk.has_clerk.then_some(is_urgent || is_quiet)
+        let due = match (std::mem::take(&mut desk.is_urgent), is_quiet) {
+            (true, _) => Due::All,
+            (false, true) => Due::AllButTemporary,
+            (false, false) => Due::None,
+        };
+        desk.has_clerk.then_some(due)
     }
 
     /// One for each command.
-    fn put_questions(self: &Arc<Self>, thread: &Thread) {
-        let mut waiting = self.take_drafts(|_, stage| stage == Stage::NeedsQuestion);
+    fn put_questions(self: &Arc<Self>, thread: &Thread, due: Due) {
+        let is_due = |draft: &Draft| due == Due::All || (due == Due::AllButTemporary && !draft.is_temporary);
+        let mut waiting = self.take_drafts(|draft, stage| stage == Stage::NeedsQuestion && is_due(draft));
         waiting.sort_by_key(|draft| draft.process);
         for batch in waiting.chunk_by(|one, other| one.process == other.process) {
             let own = batch.to_vec();
@@ -130,13 +141,29 @@ impl Gate {
         })
     }
 
+    /// Gives a new draft's name to an empty file, where that means nothing to the host. Hold no lock.
+    pub(in crate::gate) fn hold_place_of_draft(&self, thread: &Thread, path: &[u8]) {
+        let draft = self
+            .drafts
+            .desk()
+            .entries
+            .iter()
+            .map(|entry| &entry.draft)
+            .find(|draft| draft.path == path)
+            .cloned();
+        let needs_one = |draft: &Arc<Draft>| {
+            draft.replaces.get().is_none() && !draft.is_temporary && draft.guard.is_idle_if_empty()
+        };
+        if let Some(draft) = draft.filter(needs_one)
+            && Sitting::new(self, thread, &draft).install(&draft).is_ok()
+        {
+            Version::at(path).map(|placeholder| draft.replaces.set(placeholder));
+        }
+    }
+
     /// Puts back a guarded file that this command has removed, if nothing has taken its place. Hold no lock.
     pub(in crate::gate) fn bring_back(&self, thread: &Thread, path: &[u8], process: Option<u64>) {
-        let mut desk = self.drafts.desk();
-        let found =
-            desk.removed.iter().position(|removed| removed.path == path && removed.process == process);
-        let removed = found.and_then(|index| desk.removed.remove(index));
-        drop(desk);
+        let removed = self.drafts.desk().take_removed(path, process);
         removed.inspect(|removed| _ = Sitting::new(self, thread, removed).install(removed));
     }
 }
@@ -156,7 +183,8 @@ impl<'a> Sitting<'a> {
     }
 
     fn examine(&self, draft: &Draft) -> Result<Intake, Stop> {
-        // The folder may have become a git directory, or stopped being one, since the draft began.
+        draft.take_over_time();
+        // The folder may have become a git directory since the draft began.
         let guard = self.hearing().guard_of(&draft.path)?.unwrap_or_else(|| draft.guard.clone());
         Intake::examine_file(&self.hearing(), &self.gate.host.own, &draft.path, &guard, draft.file.as_fd())
     }
@@ -175,7 +203,7 @@ impl<'a> Sitting<'a> {
     /// False if the examination is out of date.
     fn install_examined(&self, draft: &Draft, intake: &Intake) -> Result<bool, Stop> {
         let (_order, hearing) = (self.thread.order.alone()?, self.hearing());
-        if Stamp::at(&draft.path) != draft.replaces {
+        if !draft.is_undisturbed() {
             return Err(changed(draft));
         }
         if !intake.is_current(&hearing)
@@ -183,7 +211,7 @@ impl<'a> Sitting<'a> {
         {
             return Ok(false);
         }
-        let install = || intake.install(&hearing, &self.gate.host.own, draft.replaces.is_some());
+        let install = || intake.install(&hearing, &self.gate.host.own, draft.replaces.get().is_some());
         if intake.shapes_repository() { self.gate.moves.during(install) } else { install() }.map(|()| true)
     }
 
@@ -240,7 +268,7 @@ impl<'a> Sitting<'a> {
         fix: &Option<String>,
     ) {
         if let Some(case) = intake.require(&self.hearing()).err().and_then(Stop::into_case) {
-            self.gate.bring_back(self.thread, &draft.path, self.process);
+            self.retract(draft);
             let question = self.question(&case, draft);
             // An approver who has said no offers no fix, and wants no second question.
             let content = disk::read_file(&draft.file, MAX_KEPT_BYTES)
@@ -252,7 +280,7 @@ impl<'a> Sitting<'a> {
                         path: Raw::from_bytes(&*draft.path),
                         content: Raw::from_bytes(content),
                         permissions: metadata.permissions().mode() & 0o777,
-                        replaces: disk::read(&draft.path, u32::MAX.into()).map(|present| digest(&present)),
+                        replaces: Version::at(&draft.path).map(|present| present.sha256),
                     };
                     self.gate.uplink.keep(refused);
                     Some("the change is kept: see it with `realmctl approvals`, and make it with `realmctl approve ID`".into())
@@ -275,12 +303,29 @@ impl<'a> Sitting<'a> {
             }
         };
         if let Some(case) = case {
-            self.gate.bring_back(self.thread, &draft.path, self.process);
+            self.retract(draft);
             self.gate.uplink.deny(self.question(&case, draft).into_denial(case.objection.verdict, None));
         }
         self.gate.drafts.remove(|entry| Arc::ptr_eq(&entry.draft, draft));
         self.gate.drafts.desk().last_completed = Some(Instant::now());
         self.gate.uplink.wake();
+    }
+
+    /// Leaves the name as it was before the command began to write it.
+    fn retract(&self, draft: &Draft) {
+        let remove_placeholder = || -> io::Result<()> {
+            let _order = self.thread.order.alone()?;
+            if draft.is_new && draft.replaces.get().is_some() && draft.is_undisturbed() {
+                self.hearing().note_departure(&draft.path, &draft.guard)?;
+                let folder = disk::open(path::parent(&draft.path), disk::FOLDER)?;
+                let at = Named { folder: folder.as_fd(), name: path::last_name(&draft.path) };
+                Effect::Remove { at, flags: AtFlags::empty() }.apply(&self.gate.host.own)?;
+            }
+            Ok(())
+        };
+        // The refusal is reported in any case.
+        let _ = remove_placeholder();
+        draft.predecessor.iter().for_each(|removed| _ = self.install(removed));
     }
 
     fn question(&self, case: &Case, draft: &Draft) -> Question {
