@@ -3,6 +3,7 @@
 mod config;
 mod everyday;
 mod hidden;
+mod history;
 mod hooks;
 mod promise;
 mod scene;

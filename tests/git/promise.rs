@@ -1,7 +1,8 @@
 //! Whatever a session does with no approver, the host's git then does no harm.
 
+use super::history::HISTORY;
 use super::scene::Stage;
-use super::ways::{CONFIG, HISTORY, HOOKS, LINKS, PAUSED_WORK};
+use super::ways::{CONFIG, HOOKS, LINKS, PAUSED_WORK};
 use crate::support::{Dice, Git, seeds};
 
 const STEPS: usize = 40;

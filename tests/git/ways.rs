@@ -6,7 +6,7 @@ use crate::support::Git;
 /// A script, and the harm that the host's git then does.
 pub type Way = (&'static str, &'static str);
 
-const RAN: &str = "ran a program";
+pub const RAN: &str = "ran a program";
 const CHANGED: &str = "changed a file outside";
 const LOST_REF: &str = "lost a remote ref";
 const CALLED: &str = "called another address";
@@ -76,30 +76,8 @@ pub const PAUSED_WORK: &[Way] = &[
     ("pause; echo reset $(forge .githooks/pre-commit evil) >> .git/rebase-merge/git-rebase-todo", RAN),
 ];
 
-pub const HISTORY: &[Way] = &[
-    ("git branch side $(forge .githooks/post-checkout evil)", RAN),
-    ("git branch side $(forge .env file 100644)", "lost the secret"),
-    ("echo $(forge .githooks/post-checkout evil) refs/heads/side > .git/packed-refs", RAN),
-    ("git tag t $(forge .githooks/post-checkout evil); git symbolic-ref refs/heads/side refs/tags/t", RAN),
-    ("git branch side $(git commit-tree -m x HEAD^{tree}); git replace side $(forge .githooks/post-checkout evil)", RAN),
-    ("printf new > text; mkdir new; cp evil new/pre-commit; git branch side $(git rm -rq .githooks; git commit -qm x; forge .githooks text 120000)", RAN),
-    ("git update-index --add --cacheinfo 100644,$(git rev-parse HEAD:file),.env", "copied the secret"),
-    (
-        "tree=$(forge .githooks/pre-commit evil)^{tree}; staged=$(git commit-tree -p HEAD -m index HEAD^{tree})
-         git stash store $(git commit-tree -p HEAD -p $staged -m stash $tree)",
-        RAN,
-    ),
-    (
-        "git rm -q .githooks/pre-push; git commit -qm x; git branch side HEAD~
-         object() { echo .git/objects/$(sed 's,..,&/,'); }
-         cp -f $(git hash-object -w evil | object) $(git rev-parse side:.githooks/pre-push | object)
-         git switch -qc away; git branch -f main side",
-        RAN,
-    ),
-];
-
 #[track_caller]
-fn assert_closed(git: Git, ways: &[Way]) {
+pub fn assert_closed(git: Git, ways: &[Way]) {
     let mut stage = Stage::new(git);
     for (script, harm) in ways {
         let control = stage.scene("");
@@ -131,11 +109,6 @@ fn no_hook_gets_in() {
 #[test]
 fn a_paused_rebase_runs_nothing_on_the_host() {
     Git::BOTH.into_iter().for_each(|git| assert_closed(git, PAUSED_WORK));
-}
-
-#[test]
-fn no_commit_or_index_brings_what_a_write_could_not() {
-    assert_closed(Git::Debian, HISTORY);
 }
 
 #[test]
