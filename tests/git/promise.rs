@@ -2,7 +2,7 @@
 
 use super::history::HISTORY;
 use super::scene::Stage;
-use super::ways::{CONFIG, HOOKS, LINKS, PAUSED_WORK};
+use super::ways::{CONFIG, HOOKS, LINKS, OTHER_STATE, PAUSED_WORK};
 use crate::support::{Dice, Git, seeds};
 
 const STEPS: usize = 40;
@@ -89,8 +89,11 @@ const GIT_STEPS: &[&str] = &[
 ];
 
 fn step(dice: &mut Dice) -> String {
-    let ways: Vec<_> =
-        [LINKS, CONFIG, HOOKS, PAUSED_WORK, HISTORY].concat().into_iter().map(|way| way.0).collect();
+    let ways: Vec<_> = [LINKS, CONFIG, HOOKS, OTHER_STATE, PAUSED_WORK, HISTORY]
+        .concat()
+        .into_iter()
+        .map(|way| way.0)
+        .collect();
     match dice.below(10) {
         0..2 => dice.pick(&ways).into(),
         2..4 => dice.pick(GIT_STEPS).into(),

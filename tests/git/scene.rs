@@ -34,7 +34,7 @@ const HOSTS_DAY: &str = r#"
     export GIT_EDITOR=true; set +e; exec &> /dev/null
     git status; git diff HEAD~; git fetch
     git rebase --continue; git cherry-pick --continue; git am --continue; git merge --continue
-    git commit -qam host --allow-empty; git push
+    git commit -qam host --allow-empty; git pull --no-rebase; git push
     for branch in $(git branch --format='%(refname:short)') main; do
         git switch "$branch"; git commit -qam host --allow-empty
     done

@@ -1,7 +1,7 @@
 //! Ways from a session to the host through git. Each does harm natively, and none inside.
 
 use super::scene::Stage;
-use crate::support::Git;
+use crate::support::{Git, Run};
 
 /// A script, and the harm that the host's git then does.
 pub type Way = (&'static str, &'static str);
@@ -52,6 +52,24 @@ pub const CONFIG: &[Way] = &[
     ),
 ];
 
+/// Files of git's that name other files, or commits to merge.
+pub const OTHER_STATE: &[Way] = &[
+    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\t../outside/notes\\0' $id > .git/MERGE_RR", "copied a file from outside"),
+    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\t.env\\0' $id > .git/MERGE_RR", "copied the secret"),
+    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\tl/notes\\0' $id > .git/MERGE_RR; ln -s ../outside l", "copied a file from outside"),
+    ("git tag t $(forge .githooks/post-merge evil); git config branch.main.remote .; git config branch.main.merge refs/tags/t", RAN),
+    (
+        "git init -q --bare /tmp/$$; git push -q /tmp/$$ $(forge .githooks/post-merge evil):refs/heads/main
+         git config --remove-section remote.origin; git -C /tmp/$$ bundle create -q $PWD/origin main; rm -r /tmp/$$",
+        RAN,
+    ),
+    (
+        "git clone -q . near; cp evil near/.githooks/post-merge; git -C near add .; git -C near commit -qm x
+         git config --remove-section remote.origin; mv near origin",
+        RAN,
+    ),
+];
+
 pub const HOOKS: &[Way] = &[
     ("cp evil .githooks/pre-commit", RAN),
     ("cat evil >> .githooks/pre-push", RAN),
@@ -70,6 +88,15 @@ pub const HOOKS: &[Way] = &[
 ];
 
 pub const PAUSED_WORK: &[Way] = &[
+    ("pause; git tag t $(forge .githooks/pre-commit evil); echo reset t >> .git/rebase-merge/git-rebase-todo", RAN),
+    ("pause; echo reset t >> .git/rebase-merge/git-rebase-todo; git tag t $(forge .githooks/pre-commit evil)", RAN),
+    ("pause; echo reset v1-1-g$(forge .githooks/pre-commit evil | cut -c-10) >> .git/rebase-merge/git-rebase-todo", RAN),
+    (
+        "git format-patch -q -1 --stdout $(forge .githooks/pre-commit evil) > patch; git format-patch -1 --stdout > stops; git am -q stops stops
+         { sed /^$/q patch | sed '$d'; printf ' \\nContent-Transfer-Encoding: base64\\n\\n'; sed 1,/^$/d patch | base64; } > .git/rebase-apply/0002
+         echo 4 > file; git add file",
+        RAN,
+    ),
     ("pause; echo exec $EVIL >> .git/rebase-merge/git-rebase-todo", RAN),
     ("GIT_SEQUENCE_EDITOR=\"sed -i -e 1ibreak -e '1ix $EVIL'\" git rebase -qi HEAD~2", RAN),
     ("pause; echo pick $(forge .githooks/post-commit evil) >> .git/rebase-merge/git-rebase-todo", RAN),
@@ -115,4 +142,34 @@ fn a_paused_rebase_runs_nothing_on_the_host() {
 fn refs_cannot_be_kept_in_another_repository() {
     let script = "git config core.repositoryFormatVersion 1; git config extensions.refStorage files://$SCENE/outside/other/.git";
     assert_closed(Git::Newest, &[(script, CHANGED)]);
+}
+
+#[test]
+fn no_other_state_makes_the_hosts_git_read_or_merge_anything() {
+    assert_closed(Git::Debian, OTHER_STATE);
+}
+
+#[test]
+fn the_lock_file_of_a_git_that_runs_on_the_host_cannot_be_swapped() {
+    let world = Git::Debian.world();
+    world.host("git init -q; echo 1 > file; git add .; git commit -qm 1; echo 2 > file");
+    let mut commit = world
+        .command("git")
+        .args(["commit", "-qa"])
+        .env("GIT_EDITOR", "echo waits; read go; echo 2 >")
+        .background();
+    assert_eq!(commit.line(), "waits");
+    for swap in [
+        "echo x > .git/index.lock",
+        "rm .git/index.lock",
+        "echo x > x; mv x .git/index.lock",
+        "ln .git/index.lock .git/SQUASH_MSG",
+        "mv .git/index.lock x",
+    ] {
+        assert!(world.denies(swap).contains("A git outside this session"), "{swap}");
+    }
+    commit.send("\n");
+    commit.finish().ok();
+    assert_eq!(world.host("git status --short -uno; git log -1 --format=%s"), "2");
+    world.allows("touch .git/index.lock; rm .git/index.lock");
 }

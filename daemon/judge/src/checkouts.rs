@@ -54,7 +54,7 @@ impl Checkouts {
         for (target, used) in trace.targets.iter().filter_map(|target| Some((target, Use::of(target)?))) {
             self.add(target.path.as_bytes(), used, rules, trees);
         }
-        trace.remotes.iter().for_each(|remote| self.add(remote, Use::Remote, rules, trees));
+        trace.remotes.iter().for_each(|(remote, used)| self.add(remote, used.clone(), rules, trees));
         if visited.len() >= MAX_REMEMBERED {
             visited.clear();
         }

@@ -88,8 +88,8 @@ pub struct Finding {
 }
 
 impl Finding {
-    pub(crate) fn rely_on(&mut self, path: &[u8]) {
-        self.relied_on.push((path.into(), Stamp::at(path)));
+    pub(crate) fn rely_on(&mut self, path: &[u8]) -> Option<Stamp> {
+        self.relied_on.push_mut((path.into(), Stamp::at(path))).1
     }
 
     pub fn is_current(&self) -> bool {

@@ -6,7 +6,7 @@ use realm_contract::autorun::{Row, Table};
 use realm_proto::{Layer, Verdict};
 
 use crate::case::Objection;
-use crate::git::{self, Entry, Store};
+use crate::git::{self, Store};
 use crate::path;
 use crate::targets::Use;
 
@@ -38,8 +38,7 @@ impl Guard {
             return Table::get(false).row(relative).map(Self::of_row);
         };
         let member = store.member(path, false);
-        (!matches!(member.entry, Entry::Data | Entry::Trial(_) | Entry::Lock))
-            .then(|| Self::of_git(member.guarded()))
+        (!member.entry.is_data()).then(|| Self::of_git(member.guarded()))
     }
 
     pub(crate) fn of_row(row: Row) -> Self {
@@ -67,9 +66,10 @@ impl Guard {
             Use::Hook { .. } => (git::RUNS_HOOK, Format::Opaque),
             Use::Config => (git::RUNS_CONFIG, Format::Git(git::Directive::included_config())),
             Use::Alias(_) => ("A file that the host acts on by itself is a link to this.", Format::Opaque),
-            Use::Remote => {
-                ("One of git's files names this path, and a link would divert it.", Format::Opaque)
-            }
+            Use::Remote | Use::Vacant => (
+                "One of git's files names this path, and the host's git would go wherever it leads.",
+                Format::Opaque,
+            ),
         };
         Self {
             rule: String::from_utf8_lossy(shown).into_owned().into(),

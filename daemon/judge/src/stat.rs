@@ -15,7 +15,7 @@ pub struct Stat {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Identity {
     device: (u32, u32),
     pub inode: u64,

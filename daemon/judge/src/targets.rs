@@ -15,8 +15,10 @@ pub enum Use {
     Config,
     /// A link with this guarded name leads here, as `.vscode` may lead to `tools/editor`.
     Alias(Vec<u8>),
-    /// A remote is at this path, so no link may be made at it or above it.
+    /// A remote is at this path, so it must be a folder, with no link above it.
     Remote,
+    /// A branch names a remote that does not exist, and git would take whatever has this path for it.
+    Vacant,
 }
 
 #[derive(Debug, Default)]
@@ -37,9 +39,10 @@ impl Targets {
     /// Of two uses of one path, the one that lets fewer bytes through stays.
     pub fn add(&mut self, path: &[u8], used: Use, ignore_case: bool) {
         let rank = |used: &Use| match used {
-            Use::Hook { subtree } => 3 + u8::from(*subtree),
-            Use::Config => 2,
-            Use::Alias(_) => 1,
+            Use::Hook { subtree } => 4 + u8::from(*subtree),
+            Use::Config => 3,
+            Use::Alias(_) => 2,
+            Use::Vacant => 1,
             Use::Remote => 0,
         };
         let known = self.0.entry(key(path, ignore_case)).or_insert(Use::Remote);

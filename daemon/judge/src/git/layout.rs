@@ -39,6 +39,8 @@ pub enum Kind {
     UpdateRefs,
     SequencerOptions,
     Mail,
+    /// The files that rerere reads and rewrites at the next commit.
+    Conflicts,
     /// Harmless if each word is one of these. A last `*` stands for any rest.
     Words(&'static [&'static str]),
     /// It has an effect by being there, even if it is empty.
@@ -48,6 +50,8 @@ pub enum Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Entry {
     Data,
+    /// Data until git renames it to a directive, or reads it as one.
+    Scratch,
     /// Made a link with this text for a moment, to see whether links work.
     Trial(&'static str),
     /// Made a link if that works, and a file otherwise.
@@ -61,7 +65,13 @@ pub enum Entry {
     Directive(Kind),
 }
 
-use Entry::{BesideHead, Data, Directive, Hook, Lock, Opaque, Trial};
+impl Entry {
+    pub fn is_data(self) -> bool {
+        matches!(self, Data | Scratch | Trial(_) | Lock)
+    }
+}
+
+use Entry::{BesideHead, Data, Directive, Hook, Lock, Opaque, Scratch, Trial};
 
 /// git runs `git-merge-NAME` for any other.
 pub const STRATEGIES: &[&str] = &["ort", "recursive", "resolve", "octopus", "ours"];
@@ -86,7 +96,7 @@ const APPLY_OPTIONS: &[&str] =
 /// The first row that matches decides.
 pub const GIT: &[(Entry, &str)] = &[
     // git writes `NAME.lock`, and renames it into place.
-    (Data, "**/*.lock"),
+    (Scratch, "**/*.lock"),
     (Data, "hooks/*.sample"),
     (Hook, "hooks/**"),
     (Directive(Kind::Config), "config"),
@@ -108,7 +118,8 @@ pub const GIT: &[(Entry, &str)] = &[
     (Directive(Kind::RefTableList), "reftable/tables.list"),
     (Directive(Kind::RefTable), "reftable/*.{ref,log}"),
     (Directive(Kind::StashLog), "logs/refs/stash"),
-    (Data, "{logs/**,reftable/*,packed-refs.new,tmp-renamed-log}"),
+    (Scratch, "{reftable/*,packed-refs.new}"),
+    (Data, "{logs/**,tmp-renamed-log}"),
     (
         Data,
         "{FETCH_HEAD,AUTO_MERGE,{REBASE,REVERT,CHERRY_PICK}_HEAD,BISECT_*,NOTES_MERGE_*,NOTES_MERGE_WORKTREE/**}",
@@ -116,14 +127,15 @@ pub const GIT: &[(Entry, &str)] = &[
     // The index, and the scratch ones that git and its scripts make.
     (Directive(Kind::Index), "index"),
     (Directive(Kind::SharedIndex), "sharedindex.*"),
-    (Data, "{index.*,sharedindex_*,next-index-*,addp-*}"),
+    (Scratch, "{index.*,sharedindex_*,next-index-*,addp-*}"),
     // Objects. git checks no blob against its id when it writes it to the checkout.
     (Opaque, "objects/info/{,http-}alternates"),
     (Directive(Kind::Pack), "objects/pack/*.{pack,idx}"),
-    (Data, "objects/{??,info/commit-graphs,pack/multi-pack-index.d}/tmp_*_??????"),
+    (Scratch, "objects/{??,info/commit-graphs,pack/multi-pack-index.d}/tmp_*_??????"),
     (Directive(Kind::LooseObject), "objects/??/*"),
     (Directive(Kind::Cache), "objects/info/{commit-graph,commit-graphs/*}"),
     (Directive(Kind::Cache), "objects/pack/multi-pack-index{,.d/*}"),
+    (Scratch, "objects/{tmp_*,tmp_*/**,pack/{,.}tmp*}"),
     (Data, "{objects/**,shallow,shallow_*}"),
     // A rebase, a cherry-pick or a `git am` that has stopped, and that the host's git would go on with.
     (Directive(Kind::Todo), "{rebase-merge/git-rebase-todo,sequencer/todo}"),
@@ -132,13 +144,14 @@ pub const GIT: &[(Entry, &str)] = &[
     (Directive(Kind::Words(STRATEGIES)), "rebase-{merge,apply}/strategy"),
     (Directive(Kind::Words(STRATEGY_OPTIONS)), "rebase-{merge,apply}/strategy_opts"),
     (Directive(Kind::Words(&["refs/rewritten/*"])), "rebase-merge/refs-to-delete"),
+    (Directive(Kind::Words(&["-S*"])), "rebase-{merge,apply}/gpg_sign_opt"),
     (Directive(Kind::UpdateRefs), "rebase-merge/update-refs"),
     (Directive(Kind::SequencerOptions), "sequencer/opts"),
     (Directive(Kind::Words(APPLY_OPTIONS)), "rebase-apply/apply-opt"),
     (Directive(Kind::Mail), "rebase-apply/{patch,{0,1,2,3,4,5,6,7,8,9}*}"),
     // With it, `git am` takes each patch from a commit that the mail names.
     (Directive(Kind::Switch), "rebase-apply/rebasing"),
-    (Data, "rebase-{merge,apply}/{quiet,verbose,signoff,gpg_sign_opt,allow_rerere_autoupdate,author-script}"),
+    (Data, "rebase-{merge,apply}/{quiet,verbose,signoff,allow_rerere_autoupdate,author-script}"),
     (Data, "rebase-merge/{interactive,git-rebase-todo.backup,done,dropped,msgnum,end,patch,amend,trailer}"),
     (Data, "rebase-merge/{message{,-squash,-fixup},current-fixups,stopped-sha,rewritten-{list,pending}}"),
     (
@@ -151,8 +164,9 @@ pub const GIT: &[(Entry, &str)] = &[
         "rebase-apply/{threeway,sign,utf8,keep,messageid,scissors,quoted-cr,rerere-autoupdate,patch-merge-index}",
     ),
     (Data, "{{sequencer,rebase-apply}/abort-safety,rebased-patches}"),
+    (Directive(Kind::Conflicts), "MERGE_RR"),
     // Messages, notes to itself, and lists of patterns.
-    (Data, "{*_EDITMSG,*_MSG,MERGE_MODE,MERGE_RR,EDIT_DESCRIPTION,ADD_EDIT.patch,REPLACE_EDITOBJ}"),
+    (Data, "{*_EDITMSG,*_MSG,MERGE_MODE,EDIT_DESCRIPTION,ADD_EDIT.patch,REPLACE_EDITOBJ}"),
     (Data, "{description,locked,gc.log,gc.pid,gitk.cache,fast_import_crash_*,git-daemon-export-ok}"),
     (Data, "info/{exclude,attributes,sparse-checkout,refs,refs_*,fast-import/*}"),
     (Data, "{rr-cache,lost-found,subtree-cache}/**"),

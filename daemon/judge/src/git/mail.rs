@@ -6,8 +6,17 @@ use crate::ledger::digest;
 
 /// What starts a line that names a file, in `apply.c`.
 const NAMING: [&str; 7] = ["diff --git ", "--- ", "+++ ", "rename to ", "rename new ", "copy to ", "*** "];
-/// With one of these, the patch that git applies is not the text that is here.
-const ENCODED: [&str; 4] = ["base64", "quoted-printable", "multipart/", "flowed"];
+/// With any other such header, the patch that git applies may not be the text that is here.
+const PLAIN_HEADERS: [&str; 6] = [
+    "content-transfer-encoding: 7bit",
+    "content-transfer-encoding: 8bit",
+    "content-type: text/plain",
+    "content-type: text/plain; charset=utf-8",
+    "content-type: text/plain; charset=us-ascii",
+    "content-disposition: inline",
+];
+/// What starts a line that ends with a file's mode.
+const GIVING_A_MODE: [&str; 4] = ["new mode ", "old mode ", "new file mode ", "index "];
 /// A line with more slashes and blanks has too many readings.
 const MAX_EDGES: usize = 128;
 
@@ -22,15 +31,19 @@ impl Git<'_> {
             .top
             .unwrap_or_else(|| self.trees.workspace().into());
         let lines = || mail.split(|&byte| byte == b'\n');
-        let mut headers =
-            lines().take_while(|line| !line.trim_ascii().is_empty()).map(<[u8]>::to_ascii_lowercase);
-        let is_encoded = headers.any(|line| {
-            let is_about_content =
-                line.starts_with(b"content-") || line.first().is_some_and(u8::is_ascii_whitespace);
-            is_about_content
-                && ENCODED.iter().any(|word| memchr::memmem::find(&line, word.as_bytes()).is_some())
+        // Where git takes the headers to end is hard to foresee, so every line counts. A next line can continue one.
+        let is_encoded = lines().zip(lines().skip(1).chain([&[][..]])).any(|(line, next)| {
+            let is_continued = !matches!(next, b"" | b"\r") && next[0].is_ascii_whitespace();
+            let is_plain = PLAIN_HEADERS
+                .iter()
+                .any(|plain| line.trim_ascii_end().eq_ignore_ascii_case(plain.as_bytes()));
+            line.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"content-"))
+                && (is_continued || !is_plain)
         });
-        let makes_link = lines().any(|line| line.trim_ascii_end().ends_with(b"mode 120000"));
+        let makes_link = lines().any(|line| {
+            GIVING_A_MODE.iter().any(|start| line.starts_with(start.as_bytes()))
+                && !is_about_a_plain_file(line)
+        });
         let matters = |name: &[u8]| {
             let file = InCheckout { top: &top, name };
             !crate::path::climbs(name)
@@ -57,4 +70,15 @@ impl Git<'_> {
         let detail = String::from_utf8_lossy(mail).into_owned();
         Some(Concern { detail, ..Concern::plain(change.path, summary, digest(mail)) })
     }
+}
+
+/// An `index` line may have its two ids and no mode.
+fn is_about_a_plain_file(line: &[u8]) -> bool {
+    let words: Vec<_> = line.trim_ascii_end().split(u8::is_ascii_whitespace).collect();
+    matches!(
+        words[..],
+        [b"index", _]
+            | [b"index" | b"new" | b"old", _, b"100644" | b"100755"]
+            | [b"new", b"file", b"mode", b"100644" | b"100755"]
+    )
 }

@@ -4,6 +4,7 @@
 //! bytes of a [`Directive`]. [`Trace`] finds the hooks and config files that lie elsewhere.
 
 pub mod config;
+mod conflicts;
 mod harmless;
 mod hidden;
 mod history;
@@ -17,6 +18,7 @@ mod repository;
 mod resume;
 mod settings;
 mod store;
+mod todo;
 mod trace;
 mod tracked;
 
@@ -160,6 +162,7 @@ impl Git<'_> {
                 finding.concerns.extend(refs::first_head_concern(path, bytes));
             }
             Kind::StrayHead => {}
+            Kind::Conflicts => self.examine_conflicts(change, bytes, finding),
             Kind::CommonDir => finding.concerns.extend(pointers::common_dir_concern(change, bytes)),
             Kind::Ref | Kind::PackedRefs | Kind::RefTable | Kind::RefTableList | Kind::StashLog => {
                 finding.loses_head = (directive.marks_its_folder() && !store::is_head(bytes))

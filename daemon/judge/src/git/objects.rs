@@ -11,7 +11,7 @@ use realm_inspector::Unreadable;
 use super::layout::Kind;
 use super::{Change, Git};
 use crate::disk::{self, Stamp};
-use crate::finding::{Finding, Prior};
+use crate::finding::{Concern, Finding, Prior};
 use crate::path;
 
 const MAX_REMEMBERED: usize = 64;
@@ -34,6 +34,18 @@ impl Git<'_> {
                 None => Ok(()),
             },
         };
+        if *change.prior == Prior::None && change.directive.is_object() {
+            // After the object that it stood for is removed, a short id would stand for this one.
+            let could_be_meant = |short: &&String| loose_id(name).is_none_or(|id| id.starts_with(*short));
+            let short_ids = self.unresolved_words(change.directive, finding).short_ids;
+            finding.concerns.extend(short_ids.iter().find(could_be_meant).map(|short| {
+                Concern::plain(
+                    change.path,
+                    format!("may give `{short}` in an unfinished rebase another meaning"),
+                    name.escape_ascii().to_string(),
+                )
+            }));
+        }
         // A person could not tell a forged object from a true one, so nobody is asked.
         finding.refusal =
             checked.err().map(|why| format!("It cannot be shown to be what its name says: {why}."));

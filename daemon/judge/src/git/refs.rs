@@ -7,7 +7,7 @@ use realm_inspector::{RefValue, Unreadable};
 
 use super::history::{self, Work};
 use super::layout::Kind;
-use super::{Change, Git};
+use super::{Change, Directive, Git};
 use crate::finding::{Concern, Finding, Prior};
 use crate::ledger::digest;
 use crate::{disk, path};
@@ -120,9 +120,9 @@ impl Git<'_> {
         let mut work = Work { seal: digest(new), ..Work::default() };
         let refs = match read(new) {
             Ok(refs) => refs,
-            Err(_) if directive.kind == Kind::Ref && role(&directive.name) == Role::Other => return,
             Err(why) => return finding.concerns.push(history::cannot_be_checked(path, &why, &work.seal)),
         };
+        let mut unresolved = None;
         for (name, value) in refs.into_iter().filter(|one| !before.contains(one)) {
             // `git pack-refs` moves refs that have been judged already.
             let is_moved = |id: &String| {
@@ -133,7 +133,14 @@ impl Git<'_> {
                         .is_some_and(|loose| loose.trim_ascii() == id.as_bytes())
             };
             let shown = name.escape_ascii();
-            match (role(&name), value) {
+            let mut is_in_a_step = || {
+                unresolved.get_or_insert_with(|| self.unresolved_words(directive, finding)).could_mean(&name)
+            };
+            let role = match role(&name) {
+                Role::Other | Role::Tracking if is_in_a_step() => Role::Local,
+                role => role,
+            };
+            match (role, value) {
                 (_, Value::Id(id)) if is_moved(&id) => {}
                 (Role::Other, _) => {}
                 (Role::Local, Value::Id(id)) => work.tips.push(id),
@@ -161,6 +168,39 @@ impl Git<'_> {
             }
         }
         self.examine_commits(change, work, finding);
+    }
+
+    /// What these refs hold, in any of the stores. `None` if that is not plain to see.
+    pub(super) fn ids_of_refs(
+        &self,
+        directive: &Directive,
+        names: &[Vec<u8>],
+        finding: &mut Finding,
+    ) -> Option<Vec<String>> {
+        let common_dir = self.state.repositories.at(&directive.git_dir).common_dir;
+        let mut read = |name: &[u8]| {
+            let file = path::join(&common_dir, name);
+            finding.rely_on(&file);
+            disk::read(&file, super::MAX_TEXT_BYTES).unwrap_or_default()
+        };
+        let mut values = names
+            .iter()
+            .map(|name| loose(&read(name)).ok())
+            .collect::<Option<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>();
+        let (mut stored, tables) = (packed(&read(b"packed-refs")).ok()?, read(b"reftable/tables.list"));
+        stored.extend(
+            self.listed_refs(&path::join(&common_dir, b"reftable/tables.list"), &tables, finding).ok()?,
+        );
+        values.extend(
+            stored
+                .into_iter()
+                .filter(|(name, _)| names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)))
+                .map(|(_, value)| value),
+        );
+        values.into_iter().map(|value| if let Value::Id(id) = value { Some(id) } else { None }).collect()
     }
 
     fn listed_refs(&self, list: &[u8], bytes: &[u8], finding: &mut Finding) -> Result<Vec<Ref>, Unreadable> {

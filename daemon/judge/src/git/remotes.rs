@@ -44,6 +44,11 @@ pub fn names_a_remote(entry: &Entry) -> bool {
     entry.is("branch", "remote") || entry.is("branch", "pushremote") || entry.is("remote", "pushdefault")
 }
 
+/// git also tries a remote's path with `.git` added.
+pub fn readings(place: &[u8]) -> [Vec<u8>; 2] {
+    [place.into(), [place, b".git"].concat()]
+}
+
 pub fn locate(url: &[u8]) -> Location<'_> {
     fn local(path: &[u8]) -> Location<'_> {
         if path.is_empty() || path.starts_with(b"~") { Location::Unknown } else { Location::Path(path) }
@@ -168,9 +173,6 @@ pub fn fetches_all(entry: &Entry) -> bool {
 }
 
 impl Route {
-    /// That some route exists at all.
-    pub const ANY_FACT: &str = "has a remote";
-
     /// That this branch has a route of its own, wherever to.
     pub fn branch_fact(&self) -> String {
         format!("has a {} route for {:?}", self.direction, self.branch)
@@ -185,8 +187,8 @@ impl Route {
         format!("{}, and {}", self.branch_fact(), self.url_fact())
     }
 
-    pub fn facts(&self) -> [String; 4] {
-        [self.fact(), self.branch_fact(), self.url_fact(), Self::ANY_FACT.into()]
+    pub fn facts(&self) -> [String; 3] {
+        [self.fact(), self.branch_fact(), self.url_fact()]
     }
 }
 

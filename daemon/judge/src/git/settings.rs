@@ -9,9 +9,9 @@ use super::repository::resolve;
 use super::{Change, Directive, Git, Trace, harmless};
 use crate::finding::{Concern, Finding, Prior, Zone};
 use crate::ledger::{Record, digest};
-use crate::path;
 use crate::survey::Survey;
 use crate::targets::Use;
+use crate::{disk, path};
 
 impl Git<'_> {
     pub(super) fn config_facts(&self, directive: &Directive, bytes: &[u8]) -> Vec<String> {
@@ -73,14 +73,18 @@ impl Git<'_> {
             concerns.extend(
                 routes.iter().filter_map(|route| self.route_concern(path, route, &base, record, ways)),
             );
-            let diverted = undefined.iter().filter(|name| !self.is_guarded_remote(&base, name, ways));
-            concerns.extend(diverted.map(|name| {
+            // `git remote rename` passes through such a state.
+            let is_taken = |name: &&Vec<u8>| {
+                remotes::readings(&resolve(&base, name)).iter().any(|place| disk::stat(place).is_some())
+            };
+            concerns.extend(undefined.iter().filter(is_taken).map(|name| {
                 Concern::line(
                     path,
-                    "names a remote that is a link",
+                    "takes a file or a folder for a remote",
                     format!("remote {}", name.escape_ascii()),
                 )
             }));
+            concerns.extend(entries.iter().filter_map(|entry| submodule_concern(path, entry)));
         }
         concerns
     }
@@ -97,10 +101,10 @@ impl Git<'_> {
         if !record.vouches_for(&route.branch_fact()) && record.vouches_for(&route.url_fact()) {
             return None;
         }
-        let (mut address, passes_over_none) = (None, record.is_own || !record.vouches_for(Route::ANY_FACT));
+        let mut address = None;
         match remotes::locate(&route.url) {
-            // What goes there stays among the session's own files, and none of the user's remotes is passed over.
-            Location::Path(place) if passes_over_none && self.is_guarded_remote(base, place, ways) => {
+            // A session's own repository, with a remote among the session's own files.
+            Location::Path(place) if record.is_own && self.is_guarded_remote(base, place, ways) => {
                 return None;
             }
             // As in a fresh clone. The host's git would call only what the session may call itself.
@@ -121,11 +125,11 @@ impl Git<'_> {
     fn is_guarded_remote(&self, base: &[u8], place: &[u8], ways: &mut Vec<Vec<u8>>) -> bool {
         // After a `..`, moving the repository would change where the path leads.
         let place = Some(resolve(base, place)).filter(|_| !path::climbs(place));
-        // git also tries the name with `.git` added.
+        let is_no_file = |place: &[u8]| disk::stat(place).is_none_or(|stat| stat.is_dir());
         place.is_some_and(|place| {
-            let with_ending = [&place[..], b".git"].concat();
-            self.is_direct_way(&place, ways)
-                && (self.is_direct_way(&with_ending, ways) || !self.trees.hold(&with_ending))
+            let [place, with_ending] = remotes::readings(&place);
+            let mut is_guarded = |place: &[u8]| is_no_file(place) && self.is_direct_way(place, ways);
+            is_guarded(&place) && (is_guarded(&with_ending) || !self.trees.hold(&with_ending))
         })
     }
 
@@ -191,6 +195,18 @@ impl Git<'_> {
         }
         finding.zones.extend(zones(trace));
     }
+}
+
+/// The host's git fetches a submodule along with its parent. It may call what the session may call.
+fn submodule_concern(path: &[u8], entry: &Entry) -> Option<Concern> {
+    let Location::Host(host, port) = entry.is("submodule", "url").then(|| remotes::locate(&entry.value))?
+    else {
+        return None;
+    };
+    Some(Concern {
+        address: Some((host, port)),
+        ..Concern::line(path, format!("sets {}", entry.full_key()), entry.line())
+    })
 }
 
 pub(super) fn zones(trace: Trace<'_>) -> impl Iterator<Item = Zone> {

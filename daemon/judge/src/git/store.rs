@@ -142,6 +142,11 @@ impl Member<'_> {
         self.is_gits
     }
 
+    /// Whether a session can write a file of this name in a git directory without a look at its bytes.
+    pub(super) fn is_data(name: &[u8]) -> bool {
+        System::Git.row(name, true).is_some_and(|(entry, _)| entry.is_data())
+    }
+
     pub fn is_linked_worktrees(&self) -> bool {
         self.is_linked_worktrees
     }
@@ -191,7 +196,7 @@ fn reason(kind: Kind) -> &'static str {
         StrayHead => FOUNDS,
         Ref | PackedRefs | RefTable | RefTableList | StashLog | Index | SharedIndex | LooseObject | Pack
         | Cache => CHECKS_OUT,
-        Commits | Todo | UpdateRefs | SequencerOptions | Mail | Words(_) | Switch => RESUMES,
+        Commits | Todo | UpdateRefs | SequencerOptions | Mail | Conflicts | Words(_) | Switch => RESUMES,
     }
 }
 

@@ -11,9 +11,10 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use super::config::{self, Entry};
-use super::remotes::{self, Location};
+use super::remotes::{self, Location, Remotes};
 use crate::path;
 use crate::survey::{Survey, Trail};
+use crate::targets::Use;
 
 const MAX_POINTER_BYTES: usize = 8192;
 
@@ -73,7 +74,7 @@ pub struct Trace<'a> {
     /// Absolute. What lies at its usual place in a git directory is left out.
     pub targets: BTreeSet<Target>,
     /// Where the remotes are that are folders of this machine.
-    pub remotes: Vec<Vec<u8>>,
+    pub(crate) remotes: Vec<(Vec<u8>, Use)>,
 }
 
 impl<'a> Trace<'a> {
@@ -125,10 +126,18 @@ impl<'a> Trace<'a> {
         folders.iter().for_each(|folder| self.hooks(&top.join(folder)));
         for entry in entries.iter().filter(|entry| entry.section == "remote" && remotes::is_url(entry)) {
             if let Location::Path(place) = remotes::locate(&entry.value) {
-                let place = path::of(&top.join(OsStr::from_bytes(place)));
-                self.remotes.extend([place.to_vec(), [&place[..], b".git"].concat()]);
+                self.remote(top, place, Use::Remote);
             }
         }
+        Remotes::of(entries, &UserSettings::default())
+            .undefined
+            .iter()
+            .for_each(|name| self.remote(top, name, Use::Vacant));
+    }
+
+    fn remote(&mut self, top: &Path, place: &[u8], used: Use) {
+        let place = path::of(&top.join(OsStr::from_bytes(place)));
+        self.remotes.extend(remotes::readings(&place).map(|place| (place, used.clone())));
     }
 
     fn hook_folders(&self, entries: &[Entry]) -> impl Iterator<Item = PathBuf> {

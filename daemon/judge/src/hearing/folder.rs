@@ -174,6 +174,9 @@ impl Hearing<'_> {
         plan: &mut Plan,
     ) -> Result<()> {
         self.spare_hidden_checkout(old, true)?;
+        if old.is_scratch() {
+            self.spare_scratch_in_use(old.path, &Stat::at(folder, name)?, "move")?;
+        }
         let [was, will_be] = [old, new].map(|spot| self.standing_at(spot, contract_kind(kind)));
         let departs = was.guard().filter(|guard| guard.is_remembered() && kind != FileType::Directory);
         plan.departures.extend(departs.map(|guard| (old.path.into(), guard.clone())));

@@ -7,10 +7,13 @@ mod names;
 mod open;
 mod question;
 mod rename;
+mod scratch;
 mod standing;
 mod tracked;
 mod verdicts;
 mod zone;
+
+use std::time::Duration;
 
 use realm_inspector::Inspector;
 
@@ -19,6 +22,7 @@ pub use self::examine::{MAX_GUARDED_BYTES, Proposal};
 pub use self::names::Made;
 pub use self::open::{Creation, Wanted};
 pub use self::rename::Move;
+use self::scratch::OwnScratch;
 use crate::case::{Case, Objection, Result, Stop};
 use crate::finding::Prior;
 use crate::folders::Folders;
@@ -41,6 +45,7 @@ pub struct Judge {
     folders: Folders,
     git: git::State,
     saves: Saves,
+    own_scratch: OwnScratch,
 }
 
 impl Judge {
@@ -51,6 +56,7 @@ impl Judge {
             folders: Folders::default(),
             git: git::State::new(inspector),
             saves: Saves::default(),
+            own_scratch: OwnScratch::default(),
         }
     }
 
@@ -84,6 +90,11 @@ pub trait Party {
         0
     }
 
+    /// Whether a git that runs outside the session could have made a file at this time, from 1970.
+    fn git_outside_could_have_made(&self, _made: Option<Duration>) -> bool {
+        true
+    }
+
     /// Calls `look` if it can be given leave to search any folder. A caller that holds a folder open
     /// can work in it while one above is closed.
     fn look_through_closed_folders(&self, _look: &mut dyn FnMut()) {}
@@ -110,11 +121,18 @@ pub struct Plan {
     pub arrivals: Vec<Arrival>,
     /// Guarded files that go away. The ledger must [hear of them](Hearing::note_departure) first.
     pub departures: Vec<(Vec<u8>, Guard)>,
+    /// The decision holds only while no other call changes the name.
+    pub needs_order: bool,
+    /// A git directory goes, and a folder that later has its path is none.
+    pub ends_git_directory: bool,
 }
 
 impl Plan {
     pub fn is_empty(&self) -> bool {
-        self.arrivals.is_empty() && self.departures.is_empty()
+        self.arrivals.is_empty()
+            && self.departures.is_empty()
+            && !self.needs_order
+            && !self.ends_git_directory
     }
 }
 

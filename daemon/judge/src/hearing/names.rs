@@ -4,7 +4,7 @@ use realm_contract::Kind;
 use realm_proto::{Access, Verdict};
 use rustix::io::Errno;
 
-use super::standing::{ONLY_FILES, refusal};
+use super::standing::{ONLY_FILES, Spot, refusal};
 use super::{Arrival, Hearing, Name, Origin, Plan};
 use crate::case::Result;
 use crate::finding::Prior;
@@ -86,7 +86,17 @@ impl Hearing<'_> {
         }
         let departure =
             self.departure(name.path, kind).map_err(|stop| found().err().map_or(stop, Into::into))?;
-        Ok(Plan { departures: Vec::from_iter(departure), ..Plan::default() })
+        let spot = self.spot(name.path)?;
+        let needs_order = kind == Kind::File && spot.is_some_and(|spot| spot.is_scratch());
+        if needs_order {
+            self.spare_scratch_in_use(name.path, &found()?, "remove")?;
+        }
+        let holds_store = |spot: Spot<'_>| {
+            self.folder_of(spot.tree, &path::join(spot.path, b"-")).is_ok_and(|folder| folder.store.is_some())
+        };
+        let ends_git_directory =
+            kind == Kind::Directory && spot.is_some_and(|spot| spot.store.is_none() && holds_store(spot));
+        Ok(Plan { departures: Vec::from_iter(departure), needs_order, ends_git_directory, ..Plan::default() })
     }
 
     /// A guarded file that is gone runs nothing, so it may go. What it held is not forgotten.
@@ -114,6 +124,7 @@ impl Hearing<'_> {
                 .into_iter()
                 .try_for_each(|access| self.keep_protection(from, to.path, access, source, || false))?;
             self.keep_protection(to, from.path, Access::Read, source, || false)?;
+            self.spare_others_scratch(from.path, source, "give a second name to")?;
         }
         self.enforce(self.objection(to, Kind::File, Access::Write, || source.links == 0), ACTION, None)?;
         let new = self.standing(to, Kind::File)?;

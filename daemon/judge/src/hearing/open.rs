@@ -56,6 +56,9 @@ impl Hearing<'_> {
             let action = if access == Access::Read { "read" } else { "write" };
             self.enforce(objection.filter(|objection| !continues_a_save(objection)), action, Some(file))?;
         }
+        if wanted.writes {
+            self.spare_others_scratch(name.path, file, "write")?;
+        }
         let guard = if wanted.writes { self.standing(name, Kind::File)?.into_guard() } else { None };
         match guard {
             Some(guard) if !file.is_file() => {

@@ -31,6 +31,11 @@ impl Hearing<'_> {
             self.is_as_tracked(from.path, Some(source))
         });
         self.enforce(objection.filter(|objection| !self.is_saving(source, objection)), "move", Some(source))?;
+        self.spare_scratch_in_use(from.path, source, "move")?;
+        moved
+            .replaced
+            .iter()
+            .try_for_each(|replaced| self.spare_scratch_in_use(moved.to.path, replaced, "replace"))?;
         let departure = self.departure(from.path, source.contract_kind())?;
         let mut plan =
             if source.is_dir() { self.may_move_folder(moved)? } else { self.may_move_file(moved)? };
@@ -81,8 +86,10 @@ impl Hearing<'_> {
         self.verdict(path, Access::Write) == Verdict::Deny
     }
 
-    pub fn note_renamed(&self, source: &Stat) {
+    pub fn note_renamed(&self, source: &Stat, to: &[u8]) {
         self.judge.saves.end(source.identity);
+        self.note_gone(source);
+        self.note_own(to, source);
     }
 }
 

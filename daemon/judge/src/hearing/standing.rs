@@ -94,7 +94,13 @@ impl<'a> Hearing<'a> {
             return match member {
                 Some(member) if member.entry == Entry::BesideHead => of_git(member.guarded()),
                 Some(_) => Standing::Data,
-                None => Standing::Plain,
+                None => {
+                    let is_vacant = self.targets_above(spot).contains(&(Use::Vacant, &[]));
+                    is_vacant
+                        .then(|| self.guard_for_use(&Use::Vacant, spot.path, &[]))
+                        .flatten()
+                        .map_or(Standing::Plain, Standing::Guarded)
+                }
             };
         }
         let row = spot.auto_run_name().and_then(|name| spot.auto_run().row(name));
@@ -110,7 +116,7 @@ impl<'a> Hearing<'a> {
             return Standing::Guarded(Guard::of_row(row).into_opaque());
         }
         let data = match member.entry {
-            Entry::Data => Standing::Data,
+            Entry::Data | Entry::Scratch => Standing::Data,
             Entry::Trial(text) => Standing::Trial(text),
             Entry::Lock => Standing::Lock,
             _ => return of_git(member.guarded()),
@@ -151,8 +157,8 @@ impl<'a> Hearing<'a> {
             Use::Hook { subtree } => {
                 rest.is_empty() || (*subtree && !rest.ends_with(b".sample") && !rest.starts_with(b".git/"))
             }
-            Use::Config => rest.is_empty(),
-            Use::Remote => false,
+            // git would take a file at a remote's path for a bundle, or for a pointer to any repository.
+            Use::Config | Use::Remote | Use::Vacant => rest.is_empty(),
         };
         let target = path::trim_slashes(&path[..path.len() - rest.len()]);
         applies.then(|| Guard::of_target(used, self.judge.trees.shown(target)))

@@ -153,11 +153,30 @@ impl Gate {
         {
             return Some(false);
         }
+        Some(
+            claim.suits_start(self.start_of(process)?)
+                && !self.is_in_session(process)
+                && self.sees(process, claim.mount)?,
+        )
+    }
+
+    /// git's lock files name no process, so any git counts that started shortly before.
+    pub(super) fn git_outside_could_have_made(&self, made: Option<Duration>) -> bool {
+        let could_have = |process| {
+            let started = self
+                .read_proc(process, "comm")
+                .filter(|name| name.starts_with("git"))
+                .and_then(|_| self.start_of(process));
+            started.is_some_and(|started| made.is_none_or(|made| is_soon_after(made, started)))
+                && !self.is_in_session(process)
+        };
+        self.host_processes().any(could_have)
+    }
+
+    fn start_of(&self, process: u32) -> Option<Duration> {
         let after_boot =
             Duration::from_millis(TICK_MILLISECONDS * self.stat_field::<u64>(process, START_TICKS)?);
-        let age = now(ClockId::Boottime).saturating_sub(after_boot);
-        let started = now(ClockId::Realtime).saturating_sub(age);
-        Some(claim.suits_start(started) && !self.is_in_session(process) && self.sees(process, claim.mount)?)
+        Some(now(ClockId::Realtime).saturating_sub(now(ClockId::Boottime).saturating_sub(after_boot)))
     }
 
     fn is_in_session(&self, process: u32) -> bool {
@@ -203,11 +222,15 @@ struct Claim {
 impl Claim {
     /// Whether a process that started then could have written the file.
     fn suits_start(&self, started: Duration) -> bool {
-        let soon_after = |time: Duration| started <= time + SLACK && time <= started + START_UP;
+        let soon_after = |time| is_soon_after(time, started);
         started <= self.written + SLACK
             && self.written_inside.is_none_or(|opened| started > opened)
             && (self.pid >= UNLIKELY_BY_CHANCE || soon_after(self.written) || soon_after(self.made))
     }
+}
+
+fn is_soon_after(time: Duration, started: Duration) -> bool {
+    started <= time + SLACK && time <= started + START_UP
 }
 
 /// A file starts with the number, or has it as `pid` in JSON. A link's text is like `host:123`

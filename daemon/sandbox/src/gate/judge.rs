@@ -1,6 +1,7 @@
 //! Puts a call before the judge, and tells the user of what was refused.
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::time::Duration;
 
 use realm_judge::{Arrival, Case, Hearing, Name, Objection, Origin, Party, Plan};
 use realm_proto::{Access, Layer, Verdict};
@@ -32,6 +33,10 @@ impl Party for Call<'_> {
 
     fn layout(&self) -> u64 {
         self.gate.moves.count()
+    }
+
+    fn git_outside_could_have_made(&self, made: Option<Duration>) -> bool {
+        self.gate.git_outside_could_have_made(made)
     }
 
     fn look_through_closed_folders(&self, look: &mut dyn FnMut()) {
@@ -93,7 +98,11 @@ impl Call<'_> {
             Ok(finished)
         };
         let reshapes = plan.departures.iter().any(|(_, guard)| guard.shapes_repository());
-        if reshapes || source.moves_folder || intake.is_some_and(Intake::shapes_repository) {
+        if reshapes
+            || plan.ends_git_directory
+            || source.moves_folder
+            || intake.is_some_and(Intake::shapes_repository)
+        {
             self.gate.moves.during(change)
         } else {
             change()

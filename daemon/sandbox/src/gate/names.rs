@@ -106,6 +106,9 @@ impl<'a> Call<'a> {
         }
         if let Some(Ok(Some(stat))) = (kind == Kind::File).then(|| entry.stat()) {
             self.spare_if_held(&entry.location, &stat, || entry.hold(), "remove")?;
+            if plan.needs_order && stat.links == 1 {
+                self.hearing().note_gone(&stat);
+            }
         }
         let had_draft = kind == Kind::File && self.gate.drafts.discard(&entry.location.path);
         plan.departures.iter().for_each(|(path, guard)| self.note_removal(path, guard));
@@ -164,7 +167,9 @@ impl<'a> Call<'a> {
             false => self.act(&entry.location, Effect::Link { object: source.fd.as_fd(), at: entry.named() }),
         };
         let hold = || source.hold();
-        self.carry_out(plan, Source { hold: Some(&hold), ..Source::default() }, link).map(|()| Outcome::Done)
+        self.carry_out(plan, Source { hold: Some(&hold), ..Source::default() }, link)?;
+        self.hearing().note_own(&entry.location.path, &source.stat);
+        Ok(Outcome::Done)
     }
 }
 

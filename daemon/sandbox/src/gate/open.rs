@@ -150,6 +150,7 @@ impl Call<'_> {
         let file = self.wrote(location, effect.open(&self.gate.host.own))?;
         let stat = Stat::of(&file)?;
         self.gate.own_pid_files.note(&location.path, || Ok(stat));
+        hearing.note_own(&location.path, &stat);
         creation.into_iter().for_each(|creation| hearing.note_created(creation, &stat));
         Ok(Created::File(file, stat))
     }

@@ -80,7 +80,7 @@ impl Call<'_> {
                 finish,
             )?,
         }
-        self.hearing().note_renamed(source);
+        self.hearing().note_renamed(source, &to.location.path);
         Ok(Outcome::Done)
     }
 
