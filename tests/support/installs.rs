@@ -46,19 +46,23 @@ impl Git {
     /// A world in which `git` is this one, on the host and inside.
     pub fn world(self) -> World {
         // The newest one knows the place where it was installed, and must be told of its copy.
-        const NEWEST: &str = r#"mkdir -p ~/git/bin; printf '%s\n' '#!/bin/sh' \
-            "export GIT_EXEC_PATH=$HOME/git/libexec/git-core GIT_TEMPLATE_DIR=$HOME/git/share/git-core/templates" \
-            'exec "$GIT_EXEC_PATH/git" "$@"' > ~/git/bin/git; chmod +x ~/git/bin/git"#;
-        let parts =
-            [("lib", "git/lib"), ("libexec", "git/libexec"), ("share/git-core", "git/share/git-core")];
+        const NEWEST: &str = r#"copy=~/.local/lib/git; printf '%s\n' '#!/bin/sh' \
+            "export GIT_EXEC_PATH=$copy/libexec/git-core GIT_TEMPLATE_DIR=$copy/share/git-core/templates" \
+            'exec "$GIT_EXEC_PATH/git" "$@"' > git; chmod +x git"#;
+        // A session sees `~/.local/bin` and `~/.local/lib`, unlike most of the home.
+        let parts = [
+            ("lib", ".local/lib/git/lib"),
+            ("libexec", ".local/lib/git/libexec"),
+            ("share/git-core", ".local/lib/git/share/git-core"),
+        ];
         let (mut world, install) = match self {
-            Self::Debian => (World::new(), "mkdir -p ~/git/bin; ln -s /usr/bin/git ~/git/bin"),
+            Self::Debian => (World::new(), "ln -s /usr/bin/git ."),
             Self::Newest => {
                 (world_with(&parts.map(|(part, place)| (fetched("git").join(part), place))), NEWEST)
             }
         };
-        world.host(install);
-        world.path.insert(0, world.home.join("git/bin"));
+        world.host(&format!("mkdir -p ~/.local/bin; cd ~/.local/bin; {install}"));
+        world.path.insert(0, world.home.join(".local/bin"));
         world.host("git config --global init.defaultBranch main");
         world
     }
