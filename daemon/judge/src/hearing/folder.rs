@@ -220,6 +220,12 @@ impl Hearing<'_> {
             // It is as guarded in one place as in the other.
             (_, Standing::Guarded(guard))
                 if new.store.is_none() && !changes_project && was.guard() == Some(&guard) => {}
+            // A hook is guarded most strictly. `core.hooksPath` has yet to be traced in a checkout's new place.
+            (_, Standing::Guarded(guard))
+                if new.store.is_none()
+                    && !changes_project
+                    && was.guard().is_some_and(|was| was.is_hook)
+                    && self.auto_run_guard(old.path).as_ref() == Some(&guard) => {}
             (FileType::RegularFile, Standing::Guarded(guard)) => {
                 plan.arrivals.push(arrival(guard, bystander()?, Prior::None))
             }

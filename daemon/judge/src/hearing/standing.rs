@@ -124,7 +124,7 @@ impl<'a> Hearing<'a> {
         self.target_guard(spot).map_or(data, Standing::Guarded)
     }
 
-    fn auto_run_guard(&self, path: &[u8]) -> Option<Guard> {
+    pub(super) fn auto_run_guard(&self, path: &[u8]) -> Option<Guard> {
         let (tree, _) = self.judge.trees.of(path)?;
         let spot = Spot { tree, path, store: None, ignore_case: self.rules.ignores_case(tree) };
         Some(Guard::of_row(spot.auto_run().row(spot.auto_run_name()?)?))
