@@ -9,6 +9,7 @@ use super::history::has_id;
 use super::repository::Repository;
 use super::{Git, InCheckout};
 use crate::disk::{self, Present, Stamp};
+use crate::opaque::Body;
 use crate::path;
 
 /// A file counts as tracked if it is a copy of a template with one of these endings.
@@ -25,13 +26,16 @@ type Excerpt = Arc<BTreeMap<Vec<u8>, String>>;
 pub struct Excerpts(Mutex<HashMap<Vec<u8>, (Stamp, u64, Excerpt)>>);
 
 impl Git<'_> {
-    /// Whether exactly these bytes are in the index, under this name or as its template.
+    /// Whether exactly these bytes are in the index, under this name or as its template. A file that
+    /// the index has may also hold another commit's bytes, as after `git reset` or `git restore --source`.
     pub fn is_as_tracked(&self, file: &InCheckout<'_>, bytes: &[u8]) -> bool {
         let repository = self.state.repositories.of_checkout(file.top);
         let excerpt = self.excerpt(&repository, file.top);
         let mut ids =
             ENDINGS.iter().filter_map(|ending| excerpt.get(&[file.name, ending.as_bytes()].concat()));
+        let body = Body { bytes, is_link: false, is_executable: false };
         ids.any(|id| has_id(bytes, id, &repository))
+            || (excerpt.contains_key(file.name) && self.has_tracked(file, Some(body)))
     }
 
     /// The user's secrets in the folder `source` that an index would track, if that folder were
