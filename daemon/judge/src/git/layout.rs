@@ -97,7 +97,8 @@ const APPLY_OPTIONS: &[&str] =
 pub const GIT: &[(Entry, &str)] = &[
     // git writes `NAME.lock`, and renames it into place.
     (Scratch, "**/*.lock"),
-    (Data, "hooks/*.sample"),
+    // gitoxide, and so Jujutsu, puts a link to the manual there. git has no hook of that name.
+    (Data, "hooks/{*.sample,docs.url}"),
     (Hook, "hooks/**"),
     (Directive(Kind::Config), "config"),
     (Directive(Kind::ConfigPart), "config.worktree"),
@@ -170,9 +171,13 @@ pub const GIT: &[(Entry, &str)] = &[
     (Data, "{description,locked,gc.log,gc.pid,gitk.cache,fast_import_crash_*,git-daemon-export-ok}"),
     (Data, "info/{exclude,attributes,sparse-checkout,refs,refs_*,fast-import/*}"),
     (Data, "{rr-cache,lost-found,subtree-cache}/**"),
+    (Data, "git-interpret-trailers-??????"),
+    // How git, and then gitoxide, find out what the file system can do.
     (Trial("testing"), "t??????"),
-    // What other widely used tools store here: Git LFS, git-filter-repo, lint-staged, opencode.
-    (Data, "{lfs/**,filter-repo/**,lint-staged_unstaged.patch,opencode}"),
+    (Trial("dangling"), "__file_link*"),
+    (Data, "{_test_executable_bit,ä}{0,1,2,3,4,5,6,7,8,9}*"),
+    // What other widely used tools store here: Git LFS, git-filter-repo, lefthook, lint-staged, opencode.
+    (Data, "{lfs/**,filter-repo/**,info/lefthook.checksum,lint-staged_unstaged.patch,opencode}"),
     // The rest of what git reads: `info/grafts`, and remotes in their old files.
     (
         Opaque,
@@ -203,7 +208,7 @@ pub const GIT_FOLDERS: &[&str] = &[
 /// These hold a few known files, and are also common as the last name of a submodule's path.
 pub const GIT_FLAT_FOLDERS: &[&str] = &["hooks", "info"];
 
-/// From a repository that Jujutsu made. Its store is a git directory, in `repo/store/git` or beside it.
+/// From repositories that Jujutsu 0.40 made. Its store is a git directory, in `repo/store/git` or beside it.
 pub const JUJUTSU: &[(Entry, &str)] = &[
     (Opaque, "**/HEAD"),
     (Data, "{.gitignore,**/.tmp*,**/*.lock,working_copy/**,repo/store/{type,extra/**}}"),
@@ -211,11 +216,11 @@ pub const JUJUTSU: &[(Entry, &str)] = &[
     (Directive(Kind::Words(&["git", "../../../.git"])), "repo/store/git_target"),
 ];
 
-/// From `hg help internals.requirements`, and from a repository that Mercurial made.
+/// From repositories that Mercurial 6.3 made. `histedit-state` is left out, as it may be a Python pickle.
 pub const MERCURIAL: &[(Entry, &str)] = &[
     (Opaque, "**/HEAD"),
     (Lock, "{wlock,store/lock}{,.break}"),
-    (Trial("checklink-target"), "wcache/checklink"),
+    (Trial("checklink-target"), "wcache/checklink{,-????????}"),
     (Data, "{store,cache,wcache,merge,strip-backup,shelved,shelve-backup,origbackups}/**"),
     (
         Data,

@@ -6,7 +6,7 @@ use std::fs::File;
 use std::os::fd::AsFd;
 use std::sync::Mutex;
 
-use realm_inspector::Unreadable;
+use realm_inspector::{HashKind, Unreadable};
 
 use super::layout::Kind;
 use super::{Change, Git};
@@ -64,12 +64,21 @@ impl Git<'_> {
         if came_together || self.state.verified_packs.0.lock().unwrap().contains(&stamps) {
             return Ok(());
         }
-        let hash = self.state.repositories.at(&change.directive.git_dir).hash;
+        let hash = self.hash_of_pack(change);
         self.state.inspector.check_pack(pack.as_fd(), index.as_fd(), hash)?;
         let mut verified = self.state.verified_packs.0.lock().unwrap();
         verified.truncate(MAX_REMEMBERED - 1);
         verified.push_front(stamps);
         Ok(())
+    }
+
+    /// `cp` and `tar` may bring a pack before the config. Its name then has an id of the right length.
+    fn hash_of_pack(&self, Change { directive, path, .. }: Change<'_>) -> HashKind {
+        let repository = self.state.repositories.at(&directive.git_dir);
+        let has_config = disk::stat(&path::join(&repository.common_dir, b"config")).is_some();
+        let has_long_id =
+            || path::last_name(path).split(|byte| b"-.".contains(byte)).any(|part| part.len() == 64);
+        if !has_config && has_long_id() { HashKind::Sha256 } else { repository.hash }
     }
 }
 

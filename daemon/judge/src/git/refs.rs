@@ -13,6 +13,8 @@ use crate::ledger::digest;
 use crate::{disk, path};
 
 const MAX_LOOSE_BYTES: u64 = 4096;
+/// Jujutsu points `HEAD` here while there is no commit, so it is judged as a branch is.
+const JUJUTSU_ROOT: &str = "refs/jj/root";
 
 #[derive(PartialEq, Eq, Hash)]
 enum Value {
@@ -42,7 +44,7 @@ fn role(name: &[u8]) -> Role {
     let shadows_an_id = short.len() >= 4 && short.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_top_level = || name.trim_end_matches("/head").matches('/').count() <= 2;
     match &*name {
-        "head" | "orig_head" | "merge_head" | "merge_autostash" | "refs/stash" => Role::Local,
+        "head" | "orig_head" | "merge_head" | "merge_autostash" | "refs/stash" | JUJUTSU_ROOT => Role::Local,
         _ if is_under(&["refs/heads/", "refs/rewritten/", "refs/bisect/"]) => Role::Local,
         _ if is_under(&["refs/replace/"]) => Role::Replacement,
         _ if shadows_an_id && is_top_level() => Role::Local,
@@ -149,6 +151,7 @@ impl Git<'_> {
                     if own != Role::Replacement
                         && !path::climbs(&target)
                         && (target.starts_with(b"refs/heads/")
+                            || target == JUJUTSU_ROOT.as_bytes()
                             || (own == Role::Tracking && target.starts_with(b"refs/remotes/"))) => {}
                 (_, Value::Symbolic(target)) => {
                     let line = format!("{shown} stands for {}", target.escape_ascii());

@@ -58,6 +58,10 @@ impl Hearing<'_> {
         let new = self.standing(to, Kind::File)?;
         if source.is_symlink() {
             let text = rustix::fs::readlinkat(folder, path::last_name(from.path), [])?;
+            // Mercurial makes its trial link under a scratch name.
+            if matches!(new, Standing::Trial(trial) if trial.as_bytes() == text.as_bytes()) {
+                return Ok(Plan::default());
+            }
             return self.may_place_link(to.path, text.as_bytes(), "move a link to", replaced);
         }
         let old = self.standing_as_it_is(Some(from))?;
