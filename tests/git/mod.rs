@@ -7,4 +7,5 @@ mod history;
 mod hooks;
 mod promise;
 mod scene;
+mod tools;
 mod ways;

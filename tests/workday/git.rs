@@ -15,29 +15,6 @@ fn assert_nothing_refused(outcome: Outcome) {
 }
 
 #[test]
-fn everyday_git_asks_nothing() {
-    let world = repository();
-    world.host("git init -q --bare remote.git; git remote add origin remote.git");
-    assert_nothing_refused(world.inside(
-        "set -e; exec 2>&1; printf '%s\n' remote.git copy sub tree > .git/info/exclude
-         git switch -c topic; echo 2 > b.txt; git add .; git commit -m b
-         git switch main; echo 3 > a.txt; git stash; git stash pop; git commit -am c
-         git rebase main topic; git switch main; git merge --no-ff --no-edit topic; git tag -am v1 v1
-         git branch -m topic done; git branch -d done
-         git push -u origin HEAD; git pull
-         git clone remote.git copy; git init sub; git clone . /tmp/copy
-         git worktree add tree; git -C tree commit --allow-empty -m d; git worktree remove tree
-         git -c protocol.file.allow=always submodule add \"$PWD/remote.git\" vendor/lib; git commit -m e
-         git submodule deinit --all; git -c protocol.file.allow=always submodule update --init
-         git config user.name Other; git gc; rm -rf copy sub",
-    ));
-    assert_eq!(
-        world.host("git fsck --no-dangling; git status --porcelain; git rev-parse --abbrev-ref @{u}"),
-        "origin/main"
-    );
-}
-
-#[test]
 fn a_change_that_would_make_the_hosts_git_run_something_is_not_made_unasked() {
     let world = repository();
     let before = world.read(".git/config");

@@ -1,0 +1,67 @@
+//! The tools that people use beside git, or in its place, ask nothing once the user has set them up.
+
+use super::everyday::{assert_as_native, script, unasked};
+use crate::support::{World, fetched, world_with};
+
+/// The user's repository, and these fetched files at their places in the home.
+fn project_with(files: &[(&str, &str)]) -> World {
+    let installs: Vec<_> = files.iter().map(|(file, place)| (fetched(file), *place)).collect();
+    let mut world = world_with(&installs);
+    world.path.insert(0, world.home.join(".local/bin"));
+    world.host("git config --global init.defaultBranch main");
+    world.host(script!("project"));
+    world
+}
+
+#[test]
+fn jujutsu_is_as_native() {
+    assert_as_native(&project_with(&[("vcs/bin/jj", ".local/bin/jj")]), script!("jujutsu"));
+}
+
+#[test]
+fn mercurial_is_as_native() {
+    assert_as_native(&project_with(&[]), script!("mercurial"));
+}
+
+#[test]
+fn git_lfs_works() {
+    let world = project_with(&[]);
+    world.host(
+        "git lfs install; git add .; git commit -qm hooks; git switch -q topic; git checkout -q main .husky",
+    );
+    world.host("git commit -qm hooks; git switch -q main");
+    assert!(unasked(&world, script!("lfs")).ends_with("* a.bin"));
+    assert_eq!(world.host("git status --porcelain; cat a.bin; git lfs fsck --objects"), "1\nGit LFS fsck OK");
+}
+
+#[test]
+fn husky_installs_again_what_the_user_has_installed() {
+    let world = project_with(&[("husky/husky-9.1.7.tgz", "husky.tgz")]);
+    world.write(
+        "package.json",
+        r#"{"scripts": {"prepare": "husky"}, "devDependencies": {"husky": "file:husky.tgz"}}"#,
+    );
+    world.write(".husky/pre-commit", "echo ran > out/marker");
+    let install = "npm install --offline --no-audit --no-fund --no-update-notifier";
+    world.host(&format!("cp ~/husky.tgz .; echo node_modules >> .gitignore; {install}"));
+    unasked(
+        &world,
+        &format!("{install}; rm -rf node_modules .husky/_; {install}; git add .; git commit -qm a"),
+    );
+    assert_eq!(world.host("cat out/marker; git status --porcelain"), "ran");
+}
+
+#[test]
+fn pre_commit_and_lefthook_run_and_install_again() {
+    let world = project_with(&[("vcs/bin/lefthook", ".local/bin/lefthook")]);
+    let hook = "{id: a, name: a, entry: touch out/pre-commit, language: system, pass_filenames: false}";
+    world.write(".pre-commit-config.yaml", format!("repos: [{{repo: local, hooks: [{hook}]}}]"));
+    world.write("lefthook.yml", "post-commit: {commands: {a: {run: touch out/lefthook}}}");
+    world.host("git config --unset core.hooksPath; git add .; git commit -qm a; pre-commit install; lefthook install");
+    unasked(
+        &world,
+        "rm lefthook.yml; git checkout -q .; touch -d 2020-01-01 lefthook.yml; pre-commit install; lefthook install
+         echo unstaged >> text; echo 1 > a; git add a; git commit -qm b; ls out/pre-commit out/lefthook",
+    );
+    assert_eq!(world.host("git status --porcelain"), " M text");
+}
