@@ -108,7 +108,10 @@ impl Git<'_> {
                 return None;
             }
             // As in a fresh clone. The host's git would call only what the session may call itself.
-            Location::Host(host, port) if record.is_own => address = Some((host, port)),
+            Location::Host(host, port) if record.is_own => {
+                // The policy's `hostPorts` opens the host's loopback under this name.
+                address = Some((if host == "127.0.0.1" { "localhost".into() } else { host }, port));
+            }
             _ => {}
         }
         let Route { direction, branch, url, .. } = route;
