@@ -71,6 +71,7 @@ pub(crate) const TABLE: &[(Role, &[&str])] = &[
         Role::HoldsNoCredential,
         &[
             "**/.env{,.*}.{example,sample,template,dist}",
+            "**/.env.{d.ts,schema}",
             "**/.ssh/id_*.pub",
             "**/{node_modules,site-packages}/**",
         ],
