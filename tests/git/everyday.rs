@@ -2,7 +2,7 @@
 //!
 //! There is no approver, so every question would be a refusal. The work itself is in `scripts`.
 
-use crate::support::{Git, World};
+use crate::support::{Git, Run, World};
 
 /// A script, after the helpers that all of them use.
 macro_rules! script {
@@ -94,6 +94,24 @@ fn cloning_fetching_and_pushing_are_as_native() {
 #[test]
 fn worktrees_submodules_and_copies_are_as_native() {
     projects().for_each(|world| assert_as_native(&world, script!("checkouts")));
+}
+
+#[test]
+fn a_clone_from_a_server_that_the_policy_allows_asks_nothing() {
+    const SERVE: &str = "from http.server import *
+server = HTTPServer(('127.0.0.1', 0), SimpleHTTPRequestHandler)
+print(server.server_port, flush=True); server.serve_forever()";
+    let world = Git::Debian.world();
+    world.host(script!("project"));
+    world.host("git -C remote.git update-server-info");
+    let mut server = world.command("python3").args(["-c", SERVE]).background();
+    let port = server.line();
+    world.policy(&format!("hostPorts: [{port}]"));
+    let script = format!(
+        "git clone -q http://127.0.0.1:{port}/remote.git out/copy; cd out/copy
+         git switch -q topic; git pull -q; git status --porcelain; cat .env.test"
+    );
+    assert_eq!(unasked(&world, &script), "API_TOKEN=two");
 }
 
 #[test]

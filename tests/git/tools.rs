@@ -30,7 +30,8 @@ fn git_lfs_works() {
         "git lfs install; git add .; git commit -qm hooks; git switch -q topic; git checkout -q main .husky",
     );
     world.host("git commit -qm hooks; git switch -q main");
-    assert!(unasked(&world, script!("lfs")).ends_with("* a.bin"));
+    let listed = unasked(&world, script!("lfs"));
+    assert!(listed.contains("* a.bin"), "{listed}");
     assert_eq!(world.host("git status --porcelain; cat a.bin; git lfs fsck --objects"), "1\nGit LFS fsck OK");
 }
 

@@ -16,3 +16,5 @@ echo dirty >> src/a; git merge -q --autostash --no-edit topic; git checkout -q s
 git branch side; git branch -c side copy; git branch -m side fix/config; git branch -qD copy; git branch -qu origin/topic fix/config
 git tag light; git tag -am note v1; git tag -d light
 git notes add -m one; git notes --ref other add -m two; git notes merge -q -s union other; git notes show
+echo types | tee .env.d.ts > .env.schema; echo '.env.test eol=crlf' > .gitattributes; git add .; git commit -qm dotenv
+rm .env.test; git checkout -q .; show
