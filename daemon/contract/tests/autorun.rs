@@ -40,6 +40,7 @@ const EVERYDAY: &[(&str, &str)] = &[
     (".config/mise/config.toml", "[tools]\n"),
     (".tool-versions", "# pinned\nnodejs 22.1.0 20.0.0 # both\nruby system\n"),
     (".nvmrc", "lts/*\n"),
+    (".gitattributes", "* text=auto\n*.png filter=lfs -text\n*.ps1 working-tree-encoding=UTF-16 eol=crlf\n"),
     (".node-version", "v22.1.0"),
     (".python-version", "3.13\npypy@3.10\n"),
     (".sdkmanrc", "# sdk env\njava=21.0.2-tem\n"),

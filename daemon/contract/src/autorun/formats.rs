@@ -24,7 +24,24 @@ pub(super) fn text(content: &[u8]) -> Option<String> {
     let is_disputed = |c: char| {
         (c.is_control() && !matches!(c, '\n' | '\t')) || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}')
     };
-    (!text.contains(is_disputed)).then_some(text)
+    // With the attribute `ident`, git rewrites all from `$Id` to the next `$`, quotes included.
+    let has_ident = text.contains("$Id:") || text.contains("$Id$");
+    (!text.contains(is_disputed) && !has_ident).then_some(text)
+}
+
+/// `.gitattributes`: the lines that make git write a file in another encoding, by their patterns.
+/// What was judged as harmless text could come out as any bytes.
+pub(super) fn encodings(text: &str) -> Option<Tree> {
+    let mut tree = Tree::new();
+    for line in lines(text).filter(|line| line.contains("working-tree-encoding")) {
+        let (pattern, attributes) = line.split_once([' ', '\t'])?;
+        // These are the usual reason for the attribute, and no file that is read by key has such a name.
+        let is_for_windows = |ending| ["bat", "cmd", "ps1", "psd1", "psm1", "rc", "reg"].contains(&ending);
+        if !pattern.strip_prefix("*.").is_some_and(is_for_windows) {
+            insert_once(&mut tree, pattern, attributes.trim_ascii().into())?;
+        }
+    }
+    Some(tree)
 }
 
 pub(super) fn toml(text: &str) -> Option<Tree> {

@@ -18,6 +18,8 @@ pub(super) const TOOL_VERSIONS: Keys = keys(formats::tool_versions, &[("*", Vers
 pub(super) const VERSION_FILE: Keys = keys(formats::versions, &[("version", Versions)]);
 pub(super) const SDKMAN: Keys = keys(formats::assignments, &[("*", Versions)]);
 
+pub(super) const GIT_ATTRIBUTES: Keys = keys(formats::encodings, &[]);
+
 const TOOLCHAIN: &[(&str, Values)] = &[("toolchain.{channel,components,profile,targets}", Words)];
 pub(super) const RUSTUP: Keys = keys(formats::toml, TOOLCHAIN);
 pub(super) const RUSTUP_WITHOUT_EXTENSION: Keys = keys(formats::channel_or_toml, TOOLCHAIN);

@@ -209,6 +209,13 @@ pub(super) const TOOLS: &[Tool] = &[
         by_key: &[],
     },
     Tool {
+        name: "git",
+        acts: "changes the encoding of the files that this one names when it checks them out",
+        source: "git/git: convert.c",
+        opaque: &[],
+        by_key: &[("**/.gitattributes", &harmless::GIT_ATTRIBUTES)],
+    },
+    Tool {
         name: "husky",
         acts: "runs this file when git commits or pushes",
         source: "typicode/husky: husky",

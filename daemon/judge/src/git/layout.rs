@@ -169,7 +169,7 @@ pub const GIT: &[(Entry, &str)] = &[
     // Messages, notes to itself, and lists of patterns.
     (Data, "{*_EDITMSG,*_MSG,MERGE_MODE,EDIT_DESCRIPTION,ADD_EDIT.patch,REPLACE_EDITOBJ}"),
     (Data, "{description,locked,gc.log,gc.pid,gitk.cache,fast_import_crash_*,git-daemon-export-ok}"),
-    (Data, "info/{exclude,attributes,sparse-checkout,refs,refs_*,fast-import/*}"),
+    (Data, "info/{exclude,sparse-checkout,refs,refs_*,fast-import/*}"),
     (Data, "{rr-cache,lost-found,subtree-cache}/**"),
     (Data, "git-interpret-trailers-??????"),
     // How git, and then gitoxide, find out what the file system can do.
@@ -178,7 +178,7 @@ pub const GIT: &[(Entry, &str)] = &[
     (Data, "{_test_executable_bit,ä}{0,1,2,3,4,5,6,7,8,9}*"),
     // What other widely used tools store here: Git LFS, git-filter-repo, lefthook, lint-staged, opencode.
     (Data, "{lfs/**,filter-repo/**,info/lefthook.checksum,lint-staged_unstaged.patch,opencode}"),
-    // The rest of what git reads: `info/grafts`, and remotes in their old files.
+    // The rest of what git reads: `info/grafts`, `info/attributes`, and remotes in their old files.
     (
         Opaque,
         "{info,remotes,branches,common,modules,worktrees,rebase-merge,rebase-apply,sequencer,reftable}/**",
