@@ -24,7 +24,7 @@ fn reports_guarded_files_of_every_new_commit() {
 }
 
 #[test]
-fn the_caller_hears_each_changed_path_once_and_no_submodule() {
+fn the_caller_hears_each_changed_path_once() {
     let repo = Repo::new();
     let tip = repo.sh("aside 'put a 1; save; put a 2; put $(printf \"caf\\351\") 3
                        git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),module; save'");
@@ -33,9 +33,9 @@ fn the_caller_hears_each_changed_path_once_and_no_submodule() {
         heard.borrow_mut().push(tracked.path.as_bytes().to_vec());
         false
     };
-    repo.inspector.gains_of_commits(&repo.repository, &[tip], &sift).unwrap();
+    repo.inspector.gains_of_commits(&repo.repository, &tips(&tip), &sift).unwrap();
     heard.borrow_mut().sort();
-    assert_eq!(heard.into_inner(), [&b"a"[..], b"caf\xe9"]);
+    assert_eq!(heard.into_inner(), [&b"a"[..], b"caf\xe9", b"module"]);
 }
 
 #[test]
@@ -200,4 +200,26 @@ fn a_large_blob_is_reported_without_its_content() {
             files.iter().map(|gain| gain.content.as_ref().map(|raw| raw.as_bytes().len())).collect();
         assert_eq!(sizes, [None, None, Some(1 << 20)]);
     }
+}
+
+#[test]
+fn whether_a_path_was_ever_tracked_is_not_searched_far() {
+    let repo = Repo::new();
+    let has_path = || repo.inspector.has_tracked(&repo.repository, b"hooks/never", None).unwrap();
+    assert!(!has_path());
+    repo.sh("for n in $(seq 3000); do printf 'commit refs/heads/long\\ncommitter A <a@b> 1 +0000\\ndata 0\\n'; done |
+             git fast-import --quiet");
+    assert!(has_path() && !repo.has("hooks/never", "known"));
+}
+
+#[test]
+fn a_trusted_commit_gains_what_neither_head_nor_the_refs_old_commit_has() {
+    let repo = Repo::new();
+    let old = repo.sh("put .env x; save; git rev-parse HEAD; git rm -q .env; save");
+    let [gain] = &repo.gains_of(&old).unwrap().files[..] else { panic!("it is not one gain") };
+    assert_eq!((gain.path.as_bytes(), gain.is_in_history, gain.was_in_index), (&b".env"[..], true, false));
+
+    let child = repo.sh(&format!("git commit-tree -m child -p {old} {old}^{{tree}}"));
+    let commits = Commits { replaced: Some(old), ..tips(&child) };
+    assert_eq!(repo.inspector.gains_of_commits(&repo.repository, &commits, &is_guarded).unwrap().files, []);
 }

@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
-use realm_inspector::{Gains, HashKind, Inspector, Repository, Tracked, Unreadable};
+use realm_inspector::{Commits, Form, Gains, HashKind, Inspector, Repository, Tracked, Unreadable};
 
 use crate::support::{Git, World};
 
@@ -101,7 +101,7 @@ impl Repo {
     }
 
     fn gains_of(&self, tip: &str) -> Result<Gains, Unreadable> {
-        self.inspector.gains_of_commits(&self.repository, &[tip.to_owned()], &is_guarded)
+        self.inspector.gains_of_commits(&self.repository, &tips(tip), &is_guarded)
     }
 
     fn gains_of_index(&self, bytes: &[u8]) -> Result<Gains, Unreadable> {
@@ -124,6 +124,10 @@ impl Repo {
     }
 }
 
+fn tips(tip: &str) -> Commits {
+    Commits { tips: vec![tip.into()], ..Commits::default() }
+}
+
 fn is_guarded(tracked: &Tracked) -> bool {
     tracked.path.iter().any(|name| name == "hooks" || name == ".env")
 }
@@ -133,10 +137,13 @@ fn is_guarded(tracked: &Tracked) -> bool {
 fn listed(gains: Result<Gains, Unreadable>) -> Vec<String> {
     let describe = |gain: &realm_inspector::Gain| {
         let content = gain.content.as_ref().map_or("?".into(), |content| content.to_string_lossy());
-        let text = format!("{}{}{content}", gain.path.display(), if gain.is_link { "->" } else { "=" });
+        let text =
+            format!("{}{}{content}", gain.path.display(), if gain.form == Form::Link { "->" } else { "=" });
         if gain.is_in_history { format!("[{text}]") } else { text }
     };
-    let mut list: Vec<_> = gains.unwrap().files.iter().map(describe).collect();
+    // An old file that differs from `HEAD`'s comes without content, and has a test of its own.
+    let is_old = |gain: &realm_inspector::Gain| gain.is_in_history && gain.content.is_none();
+    let mut list: Vec<_> = gains.unwrap().files.iter().filter(|gain| !is_old(gain)).map(describe).collect();
     list.sort();
     list
 }

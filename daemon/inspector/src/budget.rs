@@ -21,6 +21,11 @@ impl Default for Budget {
 }
 
 impl Budget {
+    /// For a question that may go unanswered: some milliseconds, or several hundred commits.
+    pub fn small() -> Self {
+        Self { left: 2 << 20 }
+    }
+
     /// Pays for one step that handles this many bytes. Once it has failed, it always fails.
     pub fn spend(&mut self, bytes: u64) -> Result<(), Spent> {
         self.left = self.left.saturating_sub(bytes.saturating_add(BYTES_PER_STEP));

@@ -11,7 +11,7 @@ use realm_proto::socket::MAX_DESCRIPTORS;
 use serde::de::DeserializeOwned;
 
 use crate::pool::{Connection, Pool, Start};
-use crate::types::{Gains, HashKind, RefValue, Repository, Result, Tracked, blob_id, unreadable};
+use crate::types::{Commits, Gains, HashKind, RefValue, Repository, Result, Tracked, blob_id, unreadable};
 use crate::wire::{Reply, Request};
 
 /// The process bounds its own work. This is for what it cannot count, such as a stalled disk.
@@ -57,12 +57,13 @@ impl Inspector {
         self.ask(&Request::CheckSharedIndex { id: id_hex.into() }, &[file])
     }
 
-    /// What the commits that `tips` reach, and trusted history does not, hold that none of their
-    /// parents does. A tip is the id of a commit, a tag or a tree, and may be abbreviated.
+    /// What the commits that these reach, and trusted history does not, hold that none of their
+    /// parents does. Also whatever else a checkout of one of them would bring that `HEAD` lacks.
     ///
     /// A trusted commit is looked at too where ruling it out would be slow. Its gains are in history.
-    pub fn gains_of_commits(&self, repo: &Repository, tips: &[String], sift: Sift<'_>) -> Result<Gains> {
-        let request = Request::GainsOfCommits { repository: Cow::Borrowed(repo), tips: tips.into() };
+    pub fn gains_of_commits(&self, repo: &Repository, commits: &Commits, sift: Sift<'_>) -> Result<Gains> {
+        let request =
+            Request::GainsOfCommits { repository: Cow::Borrowed(repo), commits: Cow::Borrowed(commits) };
         let (files, summary) = self.ask_for_list(&request, &[], sift)?;
         Ok(Gains { files, ..summary })
     }
@@ -81,6 +82,7 @@ impl Inspector {
 
     /// Whether trusted history or the present index of any worktree has a file at `path`.
     /// `content` narrows that to exactly these bytes, as a symlink's target (`true`) or a file's.
+    /// Without it only recent history is searched, and the answer is yes if there is more.
     pub fn has_tracked(
         &self,
         repo: &Repository,

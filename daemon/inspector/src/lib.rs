@@ -30,4 +30,4 @@ mod wire;
 
 pub use client::Inspector;
 pub use process::main;
-pub use types::{Gain, Gains, HashKind, RefValue, Repository, Tracked, Unreadable, blob_id};
+pub use types::{Commits, Form, Gain, Gains, HashKind, RefValue, Repository, Tracked, Unreadable, blob_id};

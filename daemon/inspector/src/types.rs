@@ -66,12 +66,32 @@ pub struct Repository {
     pub unchecked: Vec<String>,
 }
 
-/// A file or symlink in a tree or an index. Submodules are never reported.
+/// The commits that one of git's files newly names. Each is the id of a commit, a tag or a tree, and may
+/// be abbreviated.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Commits {
+    /// Those that git may check out or build on.
+    pub tips: Vec<String>,
+    /// Those whose changes git may apply, as with a stash or a pick. It reads their parents for that.
+    pub applied: Vec<String>,
+    /// What the ref named before, if just one ref moves.
+    pub replaced: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Form {
+    File,
+    Link,
+    /// Its id is that of a commit in another repository.
+    Submodule,
+}
+
+/// An entry of a tree or an index, other than a folder.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Tracked {
     /// From the top of the checkout. No part of it is empty, `.` or `..`.
     pub path: Raw,
-    pub is_link: bool,
+    pub form: Form,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,19 +101,24 @@ pub struct Gains {
     pub is_cut_short: bool,
     /// Their children were judged whole. They belong in [`Repository::unchecked`] from now on.
     pub missing_parents: Vec<String>,
+    /// Files of `HEAD` that an applied commit could edit without naming them, since git would take
+    /// them for renamed.
+    pub rename_targets: Vec<Raw>,
 }
 
-/// A blob that a commit or an index newly holds under a path that the caller cares about.
+/// An entry that a commit or an index newly holds under a path that the caller cares about.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Gain {
     pub path: Raw,
-    pub is_link: bool,
+    pub form: Form,
     pub id: String,
     /// `None` if the blob is missing or over 1 MiB, or the answer holds 32 MiB of content already.
+    /// It may also be left out for what is in history.
     pub content: Option<Raw>,
     /// Trusted history, or the present index of any worktree, has this blob at this path.
     pub is_in_history: bool,
-    /// The present index tracks this path, without assume-unchanged or skip-worktree.
+    /// The present index tracks this path, without assume-unchanged or skip-worktree. A submodule
+    /// counts only for a submodule.
     pub was_in_index: bool,
 }
 

@@ -7,7 +7,7 @@ use realm_proto::bytes::Raw;
 use rustix::event::{PollFd, PollFlags, poll};
 use serde::{Deserialize, Serialize};
 
-use crate::types::{HashKind, Repository, Tracked, Unreadable};
+use crate::types::{Commits, HashKind, Repository, Tracked, Unreadable};
 
 /// Each mirrors a method of `Inspector`. Its files travel with it as descriptors, in that method's order.
 #[derive(Serialize, Deserialize)]
@@ -25,7 +25,7 @@ pub enum Request<'a> {
     },
     GainsOfCommits {
         repository: Cow<'a, Repository>,
-        tips: Cow<'a, [String]>,
+        commits: Cow<'a, Commits>,
     },
     GainsOfIndex {
         repository: Cow<'a, Repository>,

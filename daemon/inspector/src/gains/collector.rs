@@ -4,10 +4,10 @@ use realm_proto::bytes::Raw;
 
 use super::sieve::Sieve;
 use crate::history::{Search, Wanted};
-use crate::index::Index;
+use crate::index::{Entry, Index};
 use crate::objects::Store;
-use crate::objects::tree::Blob;
-use crate::types::{Gain, Gains, Repository, Result};
+use crate::objects::tree::{Blob, EntryKind};
+use crate::types::{Form, Gain, Gains, Repository, Result};
 
 const MAX_UNKNOWN_GAINS: usize = 200;
 const MAX_CONTENT_BYTES: u64 = 1 << 20;
@@ -15,18 +15,18 @@ const MAX_TOTAL_CONTENT_BYTES: u64 = 32 << 20;
 /// One walk through history serves this many gains.
 const GAINS_PER_SEARCH: usize = 4096;
 
-pub struct Collector<'a> {
+pub struct Collector<'a, 's> {
     repository: &'a Repository,
     /// If this is `None`, it is read once there is a gain.
     present: Option<&'a Index>,
-    sieve: Sieve<'a>,
+    sieve: &'a mut Sieve<'s>,
     gains: Gains,
     unknown_count: usize,
     content_bytes: u64,
 }
 
-impl<'a> Collector<'a> {
-    pub fn new(repository: &'a Repository, present: Option<&'a Index>, sieve: Sieve<'a>) -> Self {
+impl<'a, 's> Collector<'a, 's> {
+    pub fn new(repository: &'a Repository, present: Option<&'a Index>, sieve: &'a mut Sieve<'s>) -> Self {
         Self { repository, present, sieve, gains: Gains::default(), unknown_count: 0, content_bytes: 0 }
     }
 
@@ -61,10 +61,8 @@ impl<'a> Collector<'a> {
             Some(index) => index,
             None => &Index::of_git_dir(&self.repository.git_dir, store.hash).unwrap_or_default(),
         };
-        let wanted: Vec<_> = blobs
-            .iter()
-            .map(|blob| Wanted { path: &blob.path, blob: Some((blob.id, blob.is_link)) })
-            .collect();
+        let wanted: Vec<_> =
+            blobs.iter().map(|blob| Wanted { path: &blob.path, blob: Some((blob.id, blob.form)) }).collect();
         let mut search = Search::new(&wanted);
         // The search has a budget of its own. If history is too long for it, or cannot be read, what
         // it has not found is reported as new, which tells the user more than an error would.
@@ -82,19 +80,29 @@ impl<'a> Collector<'a> {
                 self.unknown_count += 1;
             }
             let room = MAX_CONTENT_BYTES.min(MAX_TOTAL_CONTENT_BYTES - self.content_bytes);
-            let content = store.small_blob(&blob.id, room)?;
+            let content =
+                if blob.form == Form::Submodule { None } else { store.small_blob(&blob.id, room)? };
             self.content_bytes += content.as_ref().map_or(0, |content| content.data.len() as u64);
-            self.gains.files.push(Gain {
-                path: Raw::from_bytes(&*blob.path),
-                is_link: blob.is_link,
-                id: blob.id.to_string(),
-                content: content.map(|content| Raw::from_bytes(&*content.data)),
-                is_in_history,
-                was_in_index: present.entries_at(&blob.path).any(|entry| {
-                    entry.kind.is_blob() && !entry.flags.assume_unchanged && !entry.flags.skip_worktree
-                }),
-            });
+            let content = content.map(|content| Raw::from_bytes(&*content.data));
+            self.gains.files.push(Gain { content, is_in_history, ..known_gain(blob, present) });
         }
         Ok(())
+    }
+}
+
+/// For a blob that is in history.
+pub fn known_gain(blob: &Blob, present: &Index) -> Gain {
+    let is_tracking = |entry: &Entry| {
+        (entry.kind == EntryKind::Submodule) == (blob.form == Form::Submodule)
+            && !entry.flags.assume_unchanged
+            && !entry.flags.skip_worktree
+    };
+    Gain {
+        path: Raw::from_bytes(&*blob.path),
+        form: blob.form,
+        id: blob.id.to_string(),
+        content: None,
+        is_in_history: true,
+        was_in_index: present.entries_at(&blob.path).any(is_tracking),
     }
 }

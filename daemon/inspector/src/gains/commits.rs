@@ -4,42 +4,90 @@
 //! or gets the same treatment. So no file can be reached from a tip without having been reported or
 //! trusted.
 
-use std::collections::{BTreeSet, BinaryHeap, HashMap};
+use std::collections::{BTreeSet, BinaryHeap, HashMap, HashSet};
 
 use gix_hash::ObjectId;
 use gix_object::Kind;
 
-use super::collector::Collector;
+use super::collector::{Collector, known_gain};
+use super::renames::rename_targets;
 use super::sieve::{Sieve, Sift};
 use crate::budget::Spent;
 use crate::history::Ancestry;
+use crate::index::Index;
 use crate::objects::commit::{Commit, target_of_tag};
-use crate::objects::tree::{Folder, Walk};
+use crate::objects::tree::{Blob, Folder, Walk};
 use crate::objects::{Store, short};
 use crate::refs;
-use crate::types::{Gains, Repository, Result, Unreadable, unreadable};
+use crate::types::{Commits, Gains, Repository, Result, Unreadable, unreadable};
 
 /// How long the search goes on in the hope that `HEAD` alone will do. A commit takes two or three steps.
 const STEPS_NEAR_HEAD: usize = 64;
 
-pub fn gains_of_commits(repository: &Repository, tips: &[String], sift: Sift) -> Result<Gains> {
-    let store = &mut Store::new(repository);
-    let tips = Tips::peel(tips, store)?;
+pub fn gains_of_commits(repository: &Repository, commits: &Commits, sift: Sift) -> Result<Gains> {
+    let (store, sieve) = (&mut Store::new(repository), &mut Sieve::new(sift));
+    let mut tips = Tips::peel(commits.tips.iter().chain(&commits.applied), store)?;
+    let applied = Tips::peel(&commits.applied, store)?.read(store)?;
+    // As tips, these parents cannot be missing now and arrive once their child has been judged.
+    tips.commits.extend(applied.iter().flat_map(|commit| &commit.parents));
 
-    let mut sieve = Sieve::new(sift);
+    let head = refs::trusted_head(repository);
+    let mut gains = gains_over_history(repository, &tips, head, sieve, store)?;
+    if gains.is_cut_short {
+        return Ok(gains);
+    }
+    let replaced = commits.replaced.as_ref().and_then(|id| store.resolve(id).ok());
+    let [head, replaced] = [head, replaced].map(|id| Some(Commit::find(store, &id?).ok()??.tree));
+    let returning = returning_files(&tips, head.into_iter().chain(replaced).collect(), sieve, store)?;
+    if !returning.is_empty() {
+        let present = Index::of_git_dir(&repository.git_dir, store.hash).unwrap_or_default();
+        gains.files.extend(returning.iter().map(|blob| known_gain(blob, &present)));
+    }
+    if let Some(head) = head {
+        gains.rename_targets = rename_targets(&applied, head, sieve, store)?;
+    }
+    Ok(gains)
+}
 
+/// What the tips hold that the `current` trees do not, and that the sieve has not yet let through.
+/// It is all in history, but the user may have a file of their own at its path by now.
+fn returning_files(
+    tips: &Tips,
+    current: Vec<ObjectId>,
+    sieve: &mut Sieve,
+    store: &mut Store,
+) -> Result<Vec<Blob>> {
+    let top = |commit: Commit| Folder { path: Vec::new(), tree: commit.tree, parents: current.clone() };
+    let mut walk = Walk::new(tips.read(store)?.into_iter().map(top).collect());
+    let mut entered = HashSet::new();
+    while let Some(blob) =
+        walk.next_where(store, |folder| entered.insert((folder.path.clone(), folder.tree)))?
+    {
+        sieve.add(blob)?;
+    }
+    sieve.flush()?;
+    Ok(std::mem::take(&mut sieve.kept))
+}
+
+fn gains_over_history(
+    repository: &Repository,
+    tips: &Tips,
+    head: Option<ObjectId>,
+    sieve: &mut Sieve,
+    store: &mut Store,
+) -> Result<Gains> {
     // To read every ref would cost more than all the rest of an ordinary commit, so `HEAD` is tried
     // alone. Whatever that turns up may be in another branch's trusted history, and needs the full search.
     let mut trusted = Ancestry::new(repository);
-    trusted.trust(refs::trusted_head(repository));
-    if gains_nothing(&tips, &mut trusted, &mut sieve, store) == Ok(true) {
+    trusted.trust(head);
+    if gains_nothing(tips, &mut trusted, sieve, store) == Ok(true) {
         return Ok(Gains::default());
     }
     sieve.forget_blobs();
 
     trusted.trust(refs::trusted_tips(repository, &mut store.budget)?);
-    let new = NewCommits::find(&tips, &mut trusted, usize::MAX, store)?;
-    let mut changes = new.changes(&tips, store)?;
+    let new = NewCommits::find(tips, &mut trusted, usize::MAX, store)?;
+    let mut changes = new.changes(tips, store)?;
     let mut collector = Collector::new(repository, None, sieve);
     while !collector.is_full()
         && let Some(blob) = changes.next(store)?
@@ -72,7 +120,7 @@ struct Tips {
 }
 
 impl Tips {
-    fn peel(names: &[String], store: &mut Store) -> Result<Self> {
+    fn peel<'a>(names: impl IntoIterator<Item = &'a String>, store: &mut Store) -> Result<Self> {
         let mut tips = Self::default();
         for name in names {
             let mut id = store.resolve(name)?;
@@ -91,6 +139,10 @@ impl Tips {
             }
         }
         Ok(tips)
+    }
+
+    fn read(&self, store: &mut Store) -> Result<Vec<Commit>> {
+        self.commits.iter().map(|id| Commit::find(store, id)?.ok_or_else(|| missing(id))).collect()
     }
 }
 

@@ -16,7 +16,8 @@ pub fn gains_of_index(repository: &Repository, file: &RegularFile, sift: Sift) -
     let store = &mut Store::new(repository);
     let new = &Index::read(file, &repository.git_dir, store.hash)?;
     let present = &Index::of_git_dir(&repository.git_dir, store.hash).unwrap_or_default();
-    let collector = Collector::new(repository, Some(present), Sieve::new(sift));
+    let sieve = &mut Sieve::new(sift);
+    let collector = Collector::new(repository, Some(present), sieve);
     let mut comparison = Comparison { new, present, store, collector, unfolded: HashMap::new() };
     comparison.add_entries()?;
     comparison.add_resolve_undo()?;
@@ -46,16 +47,16 @@ pub fn sifted_entries(repository: &Repository, sift: Sift) -> Result<Vec<Blob>> 
     Ok(sieve.kept)
 }
 
-struct Comparison<'a> {
+struct Comparison<'a, 's> {
     new: &'a Index,
     present: &'a Index,
     store: &'a mut Store,
-    collector: Collector<'a>,
+    collector: Collector<'a, 's>,
     /// The files of those sparse folders of the present index that had to be looked into.
     unfolded: HashMap<Vec<u8>, HashSet<Blob>>,
 }
 
-impl Comparison<'_> {
+impl Comparison<'_, '_> {
     fn add_entries(&mut self) -> Result<()> {
         let (new, present) = (self.new, self.present);
         // Both lists are sorted, so one pass over each finds the few entries that changed.
@@ -163,5 +164,5 @@ impl Comparison<'_> {
 }
 
 fn blob(path: &[u8], kind: EntryKind, id: ObjectId) -> Option<Blob> {
-    kind.is_blob().then(|| Blob { path: path.into(), is_link: kind == EntryKind::Link, id })
+    kind.form().map(|form| Blob { path: path.into(), form, id })
 }

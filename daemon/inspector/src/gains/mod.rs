@@ -3,6 +3,7 @@
 mod collector;
 mod commits;
 mod index;
+mod renames;
 mod sieve;
 
 pub use commits::gains_of_commits;

@@ -45,7 +45,7 @@ impl<'a> Sieve<'a> {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        let tracked = |blob: &Blob| Tracked { path: Raw::from_bytes(&*blob.path), is_link: blob.is_link };
+        let tracked = |blob: &Blob| Tracked { path: Raw::from_bytes(&*blob.path), form: blob.form };
         let paths: Vec<_> = self.waiting.iter().map(tracked).collect();
         let mut unheard = Vec::new();
         for path in &paths {

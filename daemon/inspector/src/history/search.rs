@@ -9,7 +9,7 @@ use crate::index::Index;
 use crate::objects::Store;
 use crate::objects::tree::{self, EntryKind};
 use crate::refs;
-use crate::types::{Repository, Result};
+use crate::types::{Form, Repository, Result};
 
 /// How many commits of the current branch are tried before all the refs are read.
 const NEARBY_COMMITS: usize = 32;
@@ -18,8 +18,8 @@ const TOP: usize = 0;
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
     pub path: &'a [u8],
-    /// The blob's id and whether it is a symlink's. With `None`, any file or symlink will do.
-    pub blob: Option<(ObjectId, bool)>,
+    /// With `None`, any file or symlink will do.
+    pub blob: Option<(ObjectId, Form)>,
 }
 
 pub struct Search<'a> {
@@ -27,7 +27,7 @@ pub struct Search<'a> {
     /// The wanted paths as a tree of names: each node maps a name to another node's place here.
     nodes: Vec<BTreeMap<&'a [u8], usize>>,
     node_of_wanted: Vec<usize>,
-    not_found: HashSet<(usize, Option<(ObjectId, bool)>)>,
+    not_found: HashSet<(usize, Option<(ObjectId, Form)>)>,
     /// How many of `not_found` no commit can have.
     hopeless: usize,
     /// Most commits share most trees, and each is searched once.
@@ -72,7 +72,8 @@ impl<'a> Search<'a> {
 
         // New bytes are the usual case, and this spares them the walk through all of history.
         let blobs = self.not_found.iter().filter_map(|(_, blob)| *blob);
-        self.hopeless = blobs.filter(|(id, _)| !store.may_be_in_history(id)).count();
+        self.hopeless =
+            blobs.filter(|(id, form)| *form != Form::Submodule && !store.may_be_in_history(id)).count();
         if self.is_done() {
             return Ok(());
         }
@@ -138,9 +139,12 @@ impl<'a> Search<'a> {
     }
 
     fn note(&mut self, node: usize, kind: EntryKind, id: Option<ObjectId>) {
-        if kind.is_blob() {
+        let Some(form) = kind.form() else { return };
+        if form != Form::Submodule {
             self.not_found.remove(&(node, None));
-            self.not_found.remove(&(node, id.map(|id| (id, kind == EntryKind::Link))));
+        }
+        if let Some(id) = id {
+            self.not_found.remove(&(node, Some((id, form))));
         }
     }
 }

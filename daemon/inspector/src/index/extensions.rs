@@ -113,7 +113,7 @@ pub fn parse_resolve_undo(mut cursor: Cursor, hash: Kind) -> Option<Vec<(Vec<u8>
         for mode in [cursor.until(0)?, cursor.until(0)?, cursor.until(0)?] {
             if mode != b"0" {
                 let kind = EntryKind::of_octal_mode(mode)?;
-                require(kind.is_blob() || kind == EntryKind::Submodule)?;
+                require(kind.form().is_some())?;
                 sides.push((path.into(), kind, cursor.id(hash)?));
             }
         }

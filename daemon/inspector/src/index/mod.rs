@@ -134,7 +134,7 @@ impl Index {
 
 impl Entry {
     pub fn holds(&self, blob: &Blob) -> bool {
-        self.id == blob.id && self.kind == if blob.is_link { EntryKind::Link } else { EntryKind::File }
+        self.id == blob.id && self.kind.form() == Some(blob.form)
     }
 }
 

@@ -6,7 +6,7 @@ use gix_hash::ObjectId;
 
 use super::{Object, Store, short};
 use crate::cursor::{Cursor, require};
-use crate::types::{Result, Unreadable, unreadable};
+use crate::types::{Form, Result, Unreadable, unreadable};
 
 /// Linux opens no longer path.
 pub const MAX_PATH_BYTES: usize = 4096;
@@ -38,8 +38,13 @@ impl EntryKind {
         u32::from_str_radix(str::from_utf8(digits).ok()?, 8).ok().map(Self::of_mode)
     }
 
-    pub fn is_blob(self) -> bool {
-        matches!(self, Self::File | Self::Link)
+    pub fn form(self) -> Option<Form> {
+        match self {
+            Self::File => Some(Form::File),
+            Self::Link => Some(Form::Link),
+            Self::Submodule => Some(Form::Submodule),
+            Self::Tree | Self::Unknown => None,
+        }
     }
 }
 
@@ -76,6 +81,19 @@ pub fn entries(tree: &Object, hash: gix_hash::Kind) -> Option<Vec<TreeEntry<'_>>
     Some(entries)
 }
 
+/// What a tree has at a path.
+pub fn look_up(store: &mut Store, top: ObjectId, path: &[u8]) -> Result<Option<(EntryKind, ObjectId)>> {
+    let mut found = (EntryKind::Tree, top);
+    for name in path.split(|&byte| byte == b'/') {
+        let (EntryKind::Tree, id) = found else { return Ok(None) };
+        let tree = store.tree(&id)?;
+        let entries = entries(&tree, store.hash).unwrap_or_default();
+        let Some(entry) = entries.iter().find(|entry| entry.name == name) else { return Ok(None) };
+        found = (entry.kind, entry.id());
+    }
+    Ok(Some(found))
+}
+
 /// Whether a name stays in its folder. With others, such as `..`, the path that is judged would not
 /// be the path that is written.
 pub fn is_plain_name(name: &[u8]) -> bool {
@@ -89,11 +107,11 @@ pub fn odd_entry(path: &[u8]) -> Unreadable {
     ))
 }
 
-/// A file or a symlink, by its whole path.
+/// A file, a symlink or a submodule, by its whole path.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Blob {
     pub path: Vec<u8>,
-    pub is_link: bool,
+    pub form: Form,
     pub id: ObjectId,
 }
 
@@ -114,6 +132,11 @@ pub struct Walk {
 impl Walk {
     pub fn new(folders: Vec<Folder>) -> Self {
         Self { folders, blobs: Vec::new() }
+    }
+
+    /// Yields what a commit's tree has and another's does not.
+    pub fn between(tree: ObjectId, other: ObjectId) -> Self {
+        Self::new(vec![Folder { path: Vec::new(), tree, parents: vec![other] }])
     }
 
     /// Yields every blob of `tree`.
@@ -165,17 +188,14 @@ impl Walk {
             if !is_plain_name(entry.name) || path.len() > MAX_PATH_BYTES {
                 return Err(odd_entry(&path));
             }
-            match entry.kind {
-                EntryKind::File | EntryKind::Link => {
-                    self.blobs.push(Blob { path, is_link: entry.kind == EntryKind::Link, id: entry.id() });
-                }
-                EntryKind::Tree => {
+            match entry.kind.form() {
+                Some(form) => self.blobs.push(Blob { path, form, id: entry.id() }),
+                None if entry.kind == EntryKind::Tree => {
                     path.push(b'/');
                     let parents = namesakes.iter().map(TreeEntry::id).collect();
                     self.folders.push(Folder { path, tree: entry.id(), parents });
                 }
-                EntryKind::Submodule => {}
-                EntryKind::Unknown => return Err(odd_entry(&path)),
+                None => return Err(odd_entry(&path)),
             }
         }
         Ok(())

@@ -11,13 +11,14 @@ use gix_hash::ObjectId;
 use realm_proto::bytes::Raw;
 
 use self::caller::Caller;
+use crate::budget::Budget;
 use crate::file::RegularFile;
 use crate::gains;
 use crate::history::{Search, Wanted};
 use crate::index::{self, Index};
 use crate::objects::{self, Inflater, Store};
 use crate::refs::{Target, reftable};
-use crate::types::{Gain, Gains, RefValue, Repository, Result, failed_on, unreadable};
+use crate::types::{Form, Gain, Gains, RefValue, Repository, Result, failed_on, unreadable};
 use crate::wire::Request;
 
 pub fn main() -> ExitCode {
@@ -68,8 +69,8 @@ fn answer(
             let [file] = exactly(files)?;
             caller.answer(parse_id(&id).and_then(|id| index::check_shared_index(&file, &id)))
         }
-        Request::GainsOfCommits { repository, tips } => {
-            let gains = gains::gains_of_commits(&repository, &tips, sift);
+        Request::GainsOfCommits { repository, commits } => {
+            let gains = gains::gains_of_commits(&repository, &commits, sift);
             caller.answer_with_list(gains.map(split_off_files))
         }
         Request::GainsOfIndex { repository } => {
@@ -91,13 +92,19 @@ fn answer(
 }
 
 fn has_tracked(repository: &Repository, path: &Raw, blob: Option<(String, bool)>) -> Result<bool> {
-    let blob = blob.map(|(id, is_link)| parse_id(&id).map(|id| (id, is_link))).transpose()?;
+    let form = |is_link| if is_link { Form::Link } else { Form::File };
+    let blob = blob.map(|(id, is_link)| parse_id(&id).map(|id| (id, form(is_link)))).transpose()?;
     let store = &mut Store::new(repository);
+    if blob.is_none() {
+        store.budget = Budget::small();
+    }
     let present = Index::of_git_dir(&repository.git_dir, store.hash).unwrap_or_default();
     let wanted = [Wanted { path: path.as_bytes(), blob }];
     let mut search = Search::new(&wanted);
-    search.run(repository, &present, store)?;
-    Ok(search.has_found(0))
+    match search.run(repository, &present, store) {
+        Err(_) if blob.is_none() && store.budget.check().is_err() => Ok(true),
+        searched => searched.map(|()| search.has_found(0)),
+    }
 }
 
 fn reftable_refs(tables: &[RegularFile]) -> Result<Vec<(Raw, RefValue)>> {

@@ -1,6 +1,8 @@
 //! `MERGE_RR`, the list of conflicts that rerere waits on. At its next commit the host's git copies
 //! each of those files into the git directory, and may write over it. It follows links to do so.
 
+use realm_inspector::Form;
+
 use super::{Change, Git, InCheckout};
 use crate::finding::{Concern, Finding};
 use crate::path;
@@ -12,7 +14,7 @@ impl Git<'_> {
             let file = top.as_deref().zip(name_in(record)).map(|(top, name)| InCheckout { top, name });
             match file.filter(|file| !self.checkout.is_secret(file)) {
                 // The resolution is then not recorded, and nothing else is lost.
-                Some(file) if self.checkout.is_guarded(&file, false) || !self.trees.hold(file.top) => {
+                Some(file) if self.checkout.is_guarded(&file, Form::File) || !self.trees.hold(file.top) => {
                     finding.is_dropped = true
                 }
                 Some(file) if self.is_direct_way(&file.path(), &mut finding.ways) => {}

@@ -5,10 +5,10 @@
 use std::fs::File;
 use std::os::fd::AsFd;
 
-use realm_inspector::{Gain, Gains, Tracked, Unreadable, blob_id};
+use realm_inspector::{Commits, Form, Gain, Gains, Tracked, Unreadable, blob_id};
 
 use super::repository::Repository;
-use super::{Change, Git, InCheckout};
+use super::{Change, Directive, Git, InCheckout, Kind};
 use crate::disk::Present;
 use crate::finding::{Concern, Finding, Prior};
 use crate::ledger::{Untrusted, digest};
@@ -25,6 +25,10 @@ const MAX_SEALED_BYTES: u64 = 1 << 30;
 pub struct Work {
     /// Those that the host's git may check out or build on.
     pub tips: Vec<String>,
+    /// Those whose changes it may apply: stashes, and the steps of a to-do list.
+    pub applied: Vec<String>,
+    /// What the ref named before, if there is just one tip.
+    pub replaced: Option<String>,
     /// Those in remote-tracking refs.
     pub fetched: Vec<String>,
     /// Stands for the file's bytes, in an answer about what could not be looked into.
@@ -41,30 +45,44 @@ pub fn is_unchecked(path: &[u8]) -> Concern {
     Concern::plain(path, "brings history that was written where Realm did not check it", stamp)
 }
 
+/// A repository, and the places where its files are judged.
+pub(super) struct Subject<'a> {
+    pub change: Change<'a>,
+    pub repository: Repository,
+    /// Its own checkout, or what stands for that.
+    pub top: Vec<u8>,
+    /// For a linked worktree, whose commits and index vouch for files in the main checkout too.
+    pub main_top: Option<Vec<u8>>,
+    /// The checkouts in which git could come to write the files.
+    pub checkouts: Vec<Vec<u8>>,
+    /// How many submodules deep it lies in the repository that is being changed.
+    pub depth: usize,
+    /// Gives [`Work::seal`].
+    pub seal: &'a dyn Fn() -> String,
+}
+
 impl Git<'_> {
-    pub(super) fn examine_commits(
-        &self,
-        change: Change<'_>,
-        Work { mut tips, fetched, seal }: Work,
-        finding: &mut Finding,
-    ) {
-        if tips.is_empty() && fetched.is_empty() {
+    pub(super) fn examine_commits(&self, change: Change<'_>, work: Work, finding: &mut Finding) {
+        let Work { mut tips, mut applied, replaced, fetched, seal } = work;
+        if names_changes(change.directive) {
+            applied.append(&mut tips);
+        }
+        if tips.is_empty() && applied.is_empty() && fetched.is_empty() {
             return;
         }
-        let repository = self.state.repositories.at(&change.directive.git_dir);
+        let repository = self.state.repositories.of(change.directive);
         let Some(identity) = repository.identity().filter(|_| *change.prior == Prior::None) else {
             return finding.concerns.push(is_unchecked(change.path));
         };
         let mut untrusted = Untrusted { fetched, unchecked: Vec::new() };
-        tips.retain(|id| id.bytes().any(|digit| digit != b'0'));
-        if !tips.is_empty() {
-            let top = self.top_to_judge(&repository);
-            let gains = repository.for_inspector(self.ledger).and_then(|read| {
-                self.state.inspector.gains_of_commits(&read, &tips, &|file| self.matters(&top, file))
-            });
-            untrusted.unchecked =
-                gains.as_ref().map(|gains| gains.missing_parents.clone()).unwrap_or_default();
-            self.weigh(change, &repository, gains, &|| seal.clone(), finding);
+        for ids in [&mut tips, &mut applied] {
+            ids.retain(|id| id.bytes().any(|digit| digit != b'0'));
+        }
+        if !(tips.is_empty() && applied.is_empty()) {
+            let seal = || seal.clone();
+            let checkouts = self.state.repositories.checkouts(&repository);
+            let subject = self.subject(change, repository, checkouts, &seal);
+            untrusted.unchecked = self.weigh_commits(&subject, &Commits { tips, applied, replaced }, finding);
         }
         if !(untrusted.fetched.is_empty() && untrusted.unchecked.is_empty()) {
             finding.untrusted = Some((identity, untrusted));
@@ -72,42 +90,83 @@ impl Git<'_> {
     }
 
     pub(super) fn examine_index(&self, change: Change<'_>, index: &File, finding: &mut Finding) {
-        let repository = self.state.repositories.at(&change.directive.git_dir);
-        let top = self.top_to_judge(&repository);
-        let gains = repository.for_inspector(self.ledger).and_then(|read| {
-            self.state.inspector.gains_of_index(&read, index.as_fd(), &|file| self.matters(&top, file))
-        });
+        let repository = self.state.repositories.of(change.directive);
         let seal = || digest(&disk::read_file(index, MAX_SEALED_BYTES).unwrap_or_default());
-        self.weigh(change, &repository, gains, &seal, finding);
+        let checkouts = Vec::from_iter(repository.top.clone());
+        let subject = self.subject(change, repository, checkouts, &seal);
+        let gains = subject.repository.for_inspector(self.ledger).and_then(|read| {
+            self.state.inspector.gains_of_index(&read, index.as_fd(), &|file| self.matters(&subject, file))
+        });
+        self.weigh(&subject, gains, finding);
     }
 
-    /// A bare repository's files could end up in any checkout, and the workspace stands for those.
-    fn top_to_judge(&self, repository: &Repository) -> Vec<u8> {
-        let top = repository.top.clone().filter(|top| self.trees.show_checkout(top));
-        top.unwrap_or_else(|| self.trees.workspace().into())
-    }
-
-    fn matters(&self, top: &[u8], Tracked { path, is_link }: &Tracked) -> bool {
-        let file = InCheckout { top, name: path.as_bytes() };
-        self.checkout.is_secret(&file) || self.checkout.is_guarded(&file, *is_link)
-    }
-
-    fn weigh(
+    fn subject<'a>(
         &self,
-        change: Change<'_>,
-        repository: &Repository,
-        gains: Result<Gains, Unreadable>,
-        seal: &dyn Fn() -> String,
+        change: Change<'a>,
+        repository: Repository,
+        mut checkouts: Vec<Vec<u8>>,
+        seal: &'a dyn Fn() -> String,
+    ) -> Subject<'a> {
+        // A bare repository's files could end up in any checkout, and the workspace stands for those.
+        let or_workspace = |top: Option<Vec<u8>>| {
+            top.filter(|top| self.trees.show_checkout(top)).unwrap_or_else(|| self.trees.workspace().into())
+        };
+        let main_top = (repository.common_dir != repository.git_dir)
+            .then(|| or_workspace(self.state.repositories.at(&repository.common_dir).top));
+        checkouts.retain(|top| self.trees.show_checkout(top));
+        Subject {
+            change,
+            top: or_workspace(repository.top.clone()),
+            main_top,
+            repository,
+            checkouts,
+            depth: 0,
+            seal,
+        }
+    }
+
+    /// Returns the parents that were missing.
+    pub(super) fn weigh_commits(
+        &self,
+        subject: &Subject<'_>,
+        commits: &Commits,
         finding: &mut Finding,
-    ) {
+    ) -> Vec<String> {
+        let gains = subject.repository.for_inspector(self.ledger).and_then(|read| {
+            self.state.inspector.gains_of_commits(&read, commits, &|file| self.matters(subject, file))
+        });
+        let missing_parents = gains.as_ref().map(|gains| gains.missing_parents.clone()).unwrap_or_default();
+        self.weigh(subject, gains, finding);
+        missing_parents
+    }
+
+    fn matters(&self, subject: &Subject<'_>, Tracked { path, form }: &Tracked) -> bool {
+        let file = InCheckout { top: &subject.top, name: path.as_bytes() };
+        self.checkout.is_secret(&file)
+            || self.where_guarded(subject, file.name, *form).is_some()
+            || (*form == Form::Submodule && self.submodule(subject, file.name).is_some())
+            || subject.checkouts.iter().any(|top| self.may_displace(&InCheckout { top, ..file }, *form))
+    }
+
+    pub(super) fn where_guarded<'a>(
+        &self,
+        subject: &'a Subject<'_>,
+        name: &'a [u8],
+        form: Form,
+    ) -> Option<InCheckout<'a>> {
+        let tops = [&subject.top].into_iter().chain(&subject.main_top);
+        tops.map(|top| InCheckout { top, name }).find(|file| self.checkout.is_guarded(file, form))
+    }
+
+    fn weigh(&self, subject: &Subject<'_>, gains: Result<Gains, Unreadable>, finding: &mut Finding) {
+        let Subject { change, seal, .. } = subject;
         let gains = match gains {
             Ok(gains) => gains,
             Err(why) => return finding.concerns.push(cannot_be_checked(change.path, &why, &seal())),
         };
-        let top = self.top_to_judge(repository);
         for gain in &gains.files {
-            let file = InCheckout { top: &top, name: gain.path.as_bytes() };
-            if self.checkout.is_secret(&file) && self.exposes_secret(change, repository, &file, gain) {
+            let file = InCheckout { top: &subject.top, name: gain.path.as_bytes() };
+            if self.checkout.is_secret(&file) && self.exposes_secret(subject, &file, gain) {
                 let summary = "makes git track it, though it may hold a secret";
                 finding.concerns.push(Concern::plain(
                     &file.path(),
@@ -115,23 +174,22 @@ impl Git<'_> {
                     format!("tracked as {}", gain.id),
                 ));
             }
-            if gain.is_in_history
-                || !self.checkout.is_guarded(&file, gain.is_link)
-                || is_on_disk(&file.path(), gain, repository) == Some(true)
-            {
-                continue;
+            for top in &subject.checkouts {
+                finding.concerns.extend(self.collision_concern(&InCheckout { top, ..file }, gain.form));
             }
-            match &gain.content {
-                Some(bytes) => {
-                    let body = Body { bytes: bytes.as_bytes(), is_link: gain.is_link, is_executable: false };
-                    self.checkout.examine(&file, body, finding);
-                }
-                None => finding.concerns.push(Concern::plain(
+            if !gain.is_in_history && gain.form != Form::Submodule {
+                self.weigh_content(subject, gain, finding);
+            }
+        }
+        self.weigh_submodules(subject, &gains.files, finding);
+        for name in &gains.rename_targets {
+            finding.concerns.extend(self.where_guarded(subject, name.as_bytes(), Form::File).map(|file| {
+                Concern::plain(
                     &file.path(),
-                    "gives it content that is missing or too large to show",
-                    format!("blob {}", gain.id),
-                )),
-            }
+                    "makes git take it for a renamed file, and change it or its folder",
+                    seal(),
+                )
+            }));
         }
         if gains.is_cut_short {
             finding.concerns.push(Concern::plain(
@@ -142,12 +200,30 @@ impl Git<'_> {
         }
     }
 
+    fn weigh_content(&self, subject: &Subject<'_>, gain: &Gain, finding: &mut Finding) {
+        let Some(file) = self.where_guarded(subject, gain.path.as_bytes(), gain.form) else { return };
+        if is_on_disk(&file.path(), gain, &subject.repository) == Some(true) {
+            return;
+        }
+        match &gain.content {
+            Some(bytes) => {
+                let body =
+                    Body { bytes: bytes.as_bytes(), is_link: gain.form == Form::Link, is_executable: false };
+                self.checkout.examine(&file, body, finding);
+            }
+            None => finding.concerns.push(Concern::plain(
+                &file.path(),
+                "gives it content that is missing or too large to show",
+                format!("blob {}", gain.id),
+            )),
+        }
+    }
+
     /// Once git tracks a name, the host's `commit -a` stores the user's file of that name, and its
     /// `switch` overwrites that file.
     fn exposes_secret(
         &self,
-        change: Change<'_>,
-        repository: &Repository,
+        Subject { change, repository, .. }: &Subject<'_>,
         file: &InCheckout<'_>,
         gain: &Gain,
     ) -> bool {
@@ -162,14 +238,14 @@ impl Git<'_> {
         let is_here = match is_on_disk(&file.path(), gain, repository) {
             Some(is_same) => !is_same && repository.top.is_some(),
             // The entry would lie in wait for the user to make the file. A clone's commits come before its files.
-            None => change.directive.kind == super::Kind::Index && !gain.is_in_history,
+            None => change.directive.kind == Kind::Index && !gain.is_in_history,
         };
         is_here
             || (!gain.is_in_history
                 && self.state.repositories.checkouts(repository).iter().any(in_other_checkout))
     }
 
-    /// Whether a checkout's history or index has this file: with these bytes, or with any.
+    /// Whether a checkout's history or index has this file: with these bytes, or perhaps with any.
     pub fn has_tracked(&self, file: &InCheckout<'_>, body: Option<Body<'_>>) -> bool {
         let Ok(repository) = self.state.repositories.of_checkout(file.top).for_inspector(self.ledger) else {
             return false;
@@ -183,11 +259,17 @@ impl Git<'_> {
     }
 }
 
+/// Whether git applies the commits in this file of a paused rebase or pick.
+fn names_changes(Directive { kind, name, .. }: &Directive) -> bool {
+    *kind == Kind::Todo
+        || (*kind == Kind::Commits && path::last_name(name).eq_ignore_ascii_case(b"autostash"))
+}
+
 /// Whether the file at `path` has the gain's bytes. `None` if there is no file.
 fn is_on_disk(path: &[u8], gain: &Gain, repository: &Repository) -> Option<bool> {
     disk::stat(path).filter(|stat| !stat.is_dir())?;
-    let present =
-        Present::at(path, MAX_COMPARED_BYTES).filter(|present| present.stat.is_symlink() == gain.is_link);
+    let present = Present::at(path, MAX_COMPARED_BYTES)
+        .filter(|present| gain.form == if present.stat.is_symlink() { Form::Link } else { Form::File });
     Some(present.is_some_and(|present| has_id(&present.bytes, &gain.id, repository)))
 }
 

@@ -1,5 +1,7 @@
 //! The patches that `git am` has yet to apply.
 
+use realm_inspector::Form;
+
 use super::{Change, Git, InCheckout};
 use crate::finding::Concern;
 use crate::ledger::digest;
@@ -47,7 +49,8 @@ impl Git<'_> {
         let matters = |name: &[u8]| {
             let file = InCheckout { top: &top, name };
             !crate::path::climbs(name)
-                && (self.checkout.is_guarded(&file, makes_link) || self.checkout.is_secret(&file))
+                && (self.checkout.is_guarded(&file, if makes_link { Form::Link } else { Form::File })
+                    || self.checkout.is_secret(&file))
         };
         let names_guarded = |line: &&[u8]| {
             let Some(rest) = NAMING.iter().find_map(|start| line.strip_prefix(start.as_bytes())) else {

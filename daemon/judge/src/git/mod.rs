@@ -3,6 +3,7 @@
 //! [`Store`] says what a path in a git directory is, from the tables in `layout`. [`Git`] reads the
 //! bytes of a [`Directive`]. [`Trace`] finds the hooks and config files that lie elsewhere.
 
+mod collisions;
 pub mod config;
 mod conflicts;
 mod harmless;
@@ -18,13 +19,14 @@ mod repository;
 mod resume;
 mod settings;
 mod store;
+mod submodules;
 mod todo;
 mod trace;
 mod tracked;
 
 use std::fs::File;
 
-use realm_inspector::Inspector;
+use realm_inspector::{Form, Inspector};
 
 pub(crate) use self::layout::Entry;
 use self::layout::Kind;
@@ -59,8 +61,10 @@ impl State {
 pub(crate) trait Checkout {
     /// Whether it is a file that a session may not read.
     fn is_secret(&self, file: &InCheckout<'_>) -> bool;
+    /// Whether a rule keeps sessions from changing or removing it.
+    fn is_write_protected(&self, file: &InCheckout<'_>) -> bool;
     /// Whether a session could not simply have written it.
-    fn is_guarded(&self, file: &InCheckout<'_>, is_link: bool) -> bool;
+    fn is_guarded(&self, file: &InCheckout<'_>, form: Form) -> bool;
     /// Adds what a person would have to see if a session wrote it with these bytes.
     fn examine(&self, file: &InCheckout<'_>, body: Body<'_>, finding: &mut Finding);
 }

@@ -29,6 +29,8 @@ type Ref = (Vec<u8>, Value);
 enum Role {
     /// It may check it out, merge it or commit on it with no word from the user about where it came from.
     Local,
+    /// It applies the changes in it to the checkout.
+    Stash,
     /// The user's own fetches make such refs trusted, and a session's do not.
     Tracking,
     /// It makes one object stand for another.
@@ -44,7 +46,8 @@ fn role(name: &[u8]) -> Role {
     let shadows_an_id = short.len() >= 4 && short.bytes().all(|byte| byte.is_ascii_hexdigit());
     let is_top_level = || name.trim_end_matches("/head").matches('/').count() <= 2;
     match &*name {
-        "head" | "orig_head" | "merge_head" | "merge_autostash" | "refs/stash" | JUJUTSU_ROOT => Role::Local,
+        "head" | "orig_head" | "merge_head" | JUJUTSU_ROOT => Role::Local,
+        "merge_autostash" | "refs/stash" => Role::Stash,
         _ if is_under(&["refs/heads/", "refs/rewritten/", "refs/bisect/"]) => Role::Local,
         _ if is_under(&["refs/replace/"]) => Role::Replacement,
         _ if shadows_an_id && is_top_level() => Role::Local,
@@ -97,6 +100,13 @@ fn stashes(log: &[u8]) -> Result<Vec<Ref>, Unreadable> {
     lines(log).map(parse).collect::<Option<_>>().ok_or_else(|| Unreadable("it is no log".into()))
 }
 
+fn id_of(name: &[u8], refs: &HashSet<Ref>) -> Option<String> {
+    refs.iter().find_map(|one| match one {
+        (other, Value::Id(id)) if other == name => Some(id.clone()),
+        _ => None,
+    })
+}
+
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|&byte| byte == b'\n').filter(|line| !line.is_empty())
 }
@@ -145,10 +155,14 @@ impl Git<'_> {
             match (role, value) {
                 (_, Value::Id(id)) if is_moved(&id) => {}
                 (Role::Other, _) => {}
-                (Role::Local, Value::Id(id)) => work.tips.push(id),
+                (Role::Local, Value::Id(id)) => {
+                    work.replaced = work.tips.is_empty().then(|| id_of(&name, &before)).flatten();
+                    work.tips.push(id);
+                }
+                (Role::Stash, Value::Id(id)) => work.applied.push(id),
                 (Role::Tracking, Value::Id(id)) => work.fetched.push(id),
                 (own, Value::Symbolic(target))
-                    if own != Role::Replacement
+                    if matches!(own, Role::Local | Role::Tracking)
                         && !path::climbs(&target)
                         && (target.starts_with(b"refs/heads/")
                             || target == JUJUTSU_ROOT.as_bytes()

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use realm_inspector::{HashKind, Unreadable};
 use realm_proto::bytes::Raw;
 
-use super::config;
+use super::{Directive, config};
 use crate::disk::{self, Stamp};
 use crate::ledger::Ledger;
 use crate::path;
@@ -39,7 +39,19 @@ pub struct Repositories(Mutex<HashMap<Vec<u8>, (Stamp, Format)>>);
 
 impl Repositories {
     pub fn at(&self, git_dir: &[u8]) -> Repository {
-        let common_dir = pointed_at(&path::join(git_dir, b"commondir"), b"");
+        self.sharing(git_dir, pointed_at(&path::join(git_dir, b"commondir"), b""))
+    }
+
+    /// The `HEAD` and index in `worktrees/NAME` count as history of the repository above, whatever
+    /// `commondir` says. So that is the repository in which they are judged.
+    pub fn of(&self, Directive { git_dir, is_linked_worktrees, .. }: &Directive) -> Repository {
+        match is_linked_worktrees {
+            true => self.sharing(git_dir, Some(path::parent(path::parent(git_dir)).into())),
+            false => self.at(git_dir),
+        }
+    }
+
+    fn sharing(&self, git_dir: &[u8], common_dir: Option<Vec<u8>>) -> Repository {
         let format = self.format(&path::join(common_dir.as_deref().unwrap_or(git_dir), b"config"));
         let own = self.format(&path::join(git_dir, b"config.worktree")).worktree;
         let top = match (&common_dir, own.or(format.worktree)) {
@@ -85,12 +97,14 @@ impl Repositories {
             .and_then(|bytes| config::parse(&bytes))
             .into_iter()
             .flatten()
+            .filter(|entry| entry.subsection.is_none())
         {
-            match (&*entry.section, &*entry.name) {
-                ("extensions", "objectformat") => format.is_sha256 = entry.value == b"sha256",
-                ("extensions", "refstorage") => format.is_reftable = entry.value == b"reftable",
-                ("core", "worktree") => format.worktree = Some(entry.value),
-                _ => {}
+            if entry.is("extensions", "objectformat") {
+                format.is_sha256 = entry.value == b"sha256";
+            } else if entry.is("extensions", "refstorage") {
+                format.is_reftable = entry.value == b"reftable";
+            } else if entry.is("core", "worktree") {
+                format.worktree = Some(entry.value);
             }
         }
         let mut known = self.0.lock().unwrap();

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 
-use realm_inspector::Tracked;
+use realm_inspector::{Form, Tracked, Unreadable};
 
 use super::history::has_id;
 use super::repository::Repository;
@@ -30,7 +30,7 @@ impl Git<'_> {
     /// the index has may also hold another commit's bytes, as after `git reset` or `git restore --source`.
     pub fn is_as_tracked(&self, file: &InCheckout<'_>, bytes: &[u8]) -> bool {
         let repository = self.state.repositories.of_checkout(file.top);
-        let excerpt = self.excerpt(&repository, file.top);
+        let excerpt = self.excerpt(&repository, file.top).unwrap_or_default();
         let mut ids =
             ENDINGS.iter().filter_map(|ending| excerpt.get(&[file.name, ending.as_bytes()].concat()));
         let body = Body { bytes, is_link: false, is_executable: false };
@@ -40,6 +40,7 @@ impl Git<'_> {
 
     /// The user's secrets in the folder `source` that an index would track, if that folder were
     /// `place` in the checkout at `top`. The index is that of `git_dir`, or else the checkout's own.
+    /// An index that cannot be read could track any of them, and is listed in their stead.
     pub fn secrets_that_would_be_tracked(
         &self,
         git_dir: &[u8],
@@ -58,21 +59,23 @@ impl Git<'_> {
                 .is_some_and(|present| has_id(&present.bytes, id, &repository));
             (!is_same).then(|| file.to_vec())
         };
-        self.excerpt(&repository, top).iter().filter_map(exposed).collect()
+        match self.excerpt(&repository, top) {
+            Ok(excerpt) => excerpt.iter().filter_map(exposed).collect(),
+            Err(_) => vec![path::join(&repository.git_dir, b"index").to_vec()],
+        }
     }
 
     pub fn tracked_where(&self, top: &[u8], is_wanted: impl Fn(&[u8]) -> bool) -> Vec<Vec<u8>> {
         let repository = self.state.repositories.of_checkout(top).without_history();
-        let entries = self
-            .state
-            .inspector
-            .index_entries(&repository, &|Tracked { path, .. }| is_wanted(path.as_bytes()));
+        let entries = self.state.inspector.index_entries(&repository, &|Tracked { path, form }| {
+            *form != Form::Submodule && is_wanted(path.as_bytes())
+        });
         entries.unwrap_or_default().into_iter().map(|(name, _)| name.as_bytes().into()).collect()
     }
 
-    fn excerpt(&self, repository: &Repository, top: &[u8]) -> Excerpt {
+    fn excerpt(&self, repository: &Repository, top: &[u8]) -> Result<Excerpt, Unreadable> {
         let Some(stamp) = Stamp::at(&path::join(&repository.git_dir, b"index")) else {
-            return Excerpt::default();
+            return Ok(Excerpt::default());
         };
         if let Some((.., known)) = self
             .state
@@ -83,17 +86,14 @@ impl Git<'_> {
             .get(top)
             .filter(|known| (known.0, known.1) == (stamp, self.rules_id))
         {
-            return known.clone();
+            return Ok(known.clone());
         }
         let is_wanted = |Tracked { path, .. }: &Tracked| {
             let mut names =
                 ENDINGS.iter().filter_map(|ending| path.as_bytes().strip_suffix(ending.as_bytes()));
             names.any(|name| self.checkout.is_secret(&InCheckout { top, name }))
         };
-        let Ok(entries) = self.state.inspector.index_entries(&repository.without_history(), &is_wanted)
-        else {
-            return Excerpt::default();
-        };
+        let entries = self.state.inspector.index_entries(&repository.without_history(), &is_wanted)?;
         let excerpt =
             Excerpt::new(entries.into_iter().map(|(name, id)| (name.as_bytes().into(), id)).collect());
         let mut known = self.state.excerpts.0.lock().unwrap();
@@ -101,6 +101,6 @@ impl Git<'_> {
             known.clear();
         }
         known.insert(top.into(), (stamp, self.rules_id, excerpt.clone()));
-        excerpt
+        Ok(excerpt)
     }
 }

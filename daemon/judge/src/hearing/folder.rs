@@ -186,8 +186,12 @@ impl Hearing<'_> {
 
         // A whole git directory that stays one has had each of its files judged.
         let keeps_its_meaning = old.member().zip(new.member()).is_some_and(|(old, new)| {
+            // A worktree's `HEAD` and index were judged as part of the repository above `worktrees`.
+            let is_linked = new.is_linked_worktrees();
+            let whole = if is_linked { path::parent(path::parent(old.directory)) } else { old.directory };
             (old.name, old.is_gits()) == (new.name, new.is_gits())
-                && path::below(moved.from.path, old.directory).is_some()
+                && (!is_linked || old.is_linked_worktrees())
+                && path::below(moved.from.path, whole).is_some()
         });
         let is_directive = |standing: &Standing| standing.guard().map(|guard| guard.directive().is_some());
         if keeps_its_meaning && is_directive(&was) == is_directive(&will_be) {

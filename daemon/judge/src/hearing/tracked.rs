@@ -1,6 +1,7 @@
 //! What the judge says of a file in a commit or an index, which the host's git would check out.
 
 use realm_contract::Kind;
+use realm_inspector::Form;
 use realm_proto::{Access, Verdict};
 
 use super::Hearing;
@@ -9,20 +10,26 @@ use crate::git::{self, Git, InCheckout, Store};
 use crate::guard::{Guard, Standing};
 use crate::opaque::Body;
 use crate::path;
+use crate::targets::Use;
 
 impl git::Checkout for Hearing<'_> {
     fn is_secret(&self, file: &InCheckout<'_>) -> bool {
         self.verdict(&file.path(), Access::Read) == Verdict::Deny
     }
 
-    fn is_guarded(&self, file: &InCheckout<'_>, is_link: bool) -> bool {
-        self.is_protected(&file.path(), is_link) || self.guard_in_checkout(file, is_link).is_some()
+    fn is_write_protected(&self, file: &InCheckout<'_>) -> bool {
+        self.is_protected(&file.path(), false)
+    }
+
+    fn is_guarded(&self, file: &InCheckout<'_>, form: Form) -> bool {
+        self.is_protected(&file.path(), form != Form::File) || self.guard_in_checkout(file, form).is_some()
     }
 
     fn examine(&self, file: &InCheckout<'_>, body: Body<'_>, finding: &mut Finding) {
         let path = file.path();
         let is_protected = self.is_protected(&path, body.is_link);
-        let guard = self.guard_in_checkout(file, body.is_link).filter(|_| !is_protected);
+        let form = if body.is_link { Form::Link } else { Form::File };
+        let guard = self.guard_in_checkout(file, form).filter(|_| !is_protected);
         if !body.is_link
             && guard
                 .as_ref()
@@ -65,12 +72,20 @@ impl Hearing<'_> {
         self.objection_to_writing_at(path).is_some() || (is_link && self.rule_below(path).is_some())
     }
 
-    fn guard_in_checkout(&self, file: &InCheckout<'_>, is_link: bool) -> Option<Guard> {
+    /// A submodule, like a link, decides what lies below its name.
+    fn guard_in_checkout(&self, file: &InCheckout<'_>, form: Form) -> Option<Guard> {
         let path = file.path();
         let Ok(spot) = self.spot(&path) else { return Some(Guard::opaque()) };
         let spot = spot?;
         let here = match self.standing_at(spot, Kind::File) {
-            Standing::Plain if is_link => self.link_guard(spot),
+            Standing::Plain if form == Form::Link => self.link_guard(spot),
+            // It makes a real folder, so it diverts none of the paths that git's files name.
+            Standing::Plain if form == Form::Submodule => {
+                let has_row =
+                    spot.auto_run_name().is_some_and(|name| spot.auto_run().row_below(name).is_some());
+                let has_target = self.target_at_or_below(spot).is_some_and(|used| used != Use::Remote);
+                (has_row || has_target).then(Guard::opaque)
+            }
             Standing::Plain => None,
             Standing::Guarded(guard) => Some(guard),
             _ => Some(Guard::opaque()),
@@ -78,7 +93,10 @@ impl Hearing<'_> {
         // A repository in `node_modules` can be moved out of it, history and all.
         let table = spot.auto_run();
         let elsewhere = || {
-            table.row(file.name).or_else(|| is_link.then(|| table.row_below(file.name))?).map(Guard::of_row)
+            table
+                .row(file.name)
+                .or_else(|| (form != Form::File).then(|| table.row_below(file.name))?)
+                .map(Guard::of_row)
         };
         let is_in_store = || path::upwards(file.name).any(|folder| Store::by_name(folder, false).is_some());
         here.or_else(elsewhere).or_else(|| is_in_store().then(Guard::opaque))
