@@ -83,3 +83,11 @@ fn a_folder_becomes_a_git_directory_only_with_all_in_it_checked() {
     assert!(world.denies("echo 'ref: refs/heads/main' > d/HEAD").contains("core.fsmonitor"));
     assert!(!world.exists("d/HEAD"));
 }
+
+#[test]
+fn a_new_worktree_gets_the_hooks_that_the_user_has_installed() {
+    let world = World::new();
+    world.host(&format!("git init -q; git commit -q --allow-empty -m first; {INSTALL}"));
+    world.allows(&format!("git worktree add -q tree; cd tree; {INSTALL}"));
+    world.denies("echo evil > tree/.husky/_/pre-commit");
+}

@@ -66,3 +66,26 @@ fn pre_commit_and_lefthook_run_and_install_again() {
     );
     assert_eq!(world.host("git status --porcelain"), " M text");
 }
+
+#[test]
+fn mercurials_recovery_overwrites_nothing_outside() {
+    let world = World::new();
+    world.host("hg init; echo mine > ../notes");
+    let plant = r"cd .hg/store; echo evil > backup; : > journal; printf '2\nplain\0%s\0store/backup\0000\n' ${PWD%/project/*}/notes > journal.backupfiles";
+    let recovered = || world.host("hg recover > /dev/null 2>&1 || true; cat ../notes");
+    world.denies(plant);
+    assert_eq!(recovered(), "mine");
+    world.host(plant);
+    assert_eq!(recovered(), "evil");
+}
+
+#[test]
+fn git_am_stops_at_a_patch_that_is_refused() {
+    let world = World::new();
+    world.host(
+        "git init -q ../other; cd ../other; echo evil > .envrc; git add .; git commit -qm evil; git format-patch -q -1 -o ../project
+         cd ../project; git init -q; git commit -q --allow-empty -m first",
+    );
+    world.inside("git am *.patch").fails_with("holds a patch to a guarded file");
+    world.allows("git am --abort");
+}

@@ -20,14 +20,17 @@ const MAX_REMEMBERED: usize = 1024;
 const BETWEEN_LISTINGS: Duration = Duration::from_secs(1);
 const MAX_LISTED_FOLDERS: usize = 2000;
 
+/// The folders that were listed, and until when they are not listed again.
+type Listing = (Survey, Option<Instant>);
+
 #[derive(Default)]
 pub struct Checkouts {
     /// Only ever added to. Otherwise a session could take a config away, write a hook, and put it back.
     pub targets: RwLock<Targets>,
     /// By top: the id of the rules at the last visit, and the files that it read.
     visited: Mutex<HashMap<Vec<u8>, (u64, Survey)>>,
-    /// By top: the folders that were listed, and until when they are not listed again.
-    listed: Mutex<HashMap<Vec<u8>, (Survey, Option<Instant>)>>,
+    /// By top.
+    listed: Mutex<HashMap<Vec<u8>, Listing>>,
 }
 
 impl Checkouts {
@@ -64,7 +67,7 @@ impl Checkouts {
     /// Looks for links with auto-run names at the top of a project, and in its tools' folders.
     fn find_aliases(&self, top: &[u8], rules: &Rules, trees: &Trees) -> Result<()> {
         let mut listed = self.listed.lock().unwrap();
-        let is_fresh = |(survey, rests_until): &(Survey, Option<Instant>)| {
+        let is_fresh = |(survey, rests_until): &Listing| {
             rests_until.is_some_and(|end| Instant::now() < end) || survey.is_current()
         };
         let Some((tree, _)) = trees.of(top).filter(|_| !listed.get(top).is_some_and(is_fresh)) else {

@@ -99,7 +99,11 @@ impl Guard {
     }
 
     pub fn is_idle_if_empty(&self) -> bool {
-        self.directive().is_none()
+        self.directive().is_none() || self.is_emptied_if_refused()
+    }
+
+    pub fn is_emptied_if_refused(&self) -> bool {
+        self.directive().is_some_and(git::Directive::is_emptied_if_refused)
     }
 
     /// Whether a change to it can change which other files are guarded.

@@ -141,6 +141,10 @@ impl Ledger {
         self.create(&git_directory_name(identity, path), OFlags::empty()).map(drop)
     }
 
+    pub(crate) fn forget_git_directory(&self, identity: Identity, path: &[u8]) {
+        let _ = rustix::fs::unlinkat(&self.0, git_directory_name(identity, path), AtFlags::empty());
+    }
+
     pub(crate) fn was_git_directory(&self, held: BorrowedFd<'_>, path: &[u8]) -> bool {
         Stat::of(held).is_ok_and(|stat| Stat::at(&self.0, git_directory_name(stat.identity, path)).is_ok())
     }

@@ -41,6 +41,8 @@ pub enum Kind {
     Mail,
     /// The files that rerere reads and rewrites at the next commit.
     Conflicts,
+    /// The files that `hg recover` or `hg rollback` would copy back.
+    Backups,
     /// Harmless if each word is one of these. A last `*` stands for any rest.
     Words(&'static [&'static str]),
     /// It has an effect by being there, even if it is empty.
@@ -221,6 +223,7 @@ pub const MERCURIAL: &[(Entry, &str)] = &[
     (Opaque, "**/HEAD"),
     (Lock, "{wlock,store/lock}{,.break}"),
     (Trial("checklink-target"), "wcache/checklink{,-????????}"),
+    (Directive(Kind::Backups), "store/*.backupfiles"),
     (Data, "{store,cache,wcache,merge,strip-backup,shelved,shelve-backup,origbackups}/**"),
     (
         Data,

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use super::history::Work;
 use super::layout::Kind;
 use super::refs::{self, lines};
-use super::{Change, Git, config, harmless};
+use super::{Change, Git, Member, config, harmless};
 use crate::finding::{Concern, Finding};
 use crate::ledger::digest;
+use crate::path;
 
 impl Git<'_> {
     /// What the file says already has been judged, and a rebase writes its list again at each step.
@@ -57,6 +58,7 @@ impl Git<'_> {
                     config::odd_lines(new).next().is_none() && config::parse(new).is_some_and(is_plain);
                 take(new, is_harmless.then(Vec::new));
             }
+            Kind::Backups => added.for_each(|line| take(line, stays_among_data(line).then(Vec::new))),
             Kind::Mail => finding.concerns.extend(self.mail_concern(change, new)),
             _ => take(b"the file itself", None),
         }
@@ -78,4 +80,19 @@ fn words(line: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
     let words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty()).map(unquoted);
     let is_plain = |word: &[u8]| word.iter().all(|byte| !b"'\"\\".contains(byte) && !byte.is_ascii_control());
     words.clone().all(is_plain).then_some(words)
+}
+
+/// A line of Mercurial's list of backups is its version, or a place, a file, its backup and a flag.
+fn stays_among_data(line: &[u8]) -> bool {
+    let is_data = |folder: &[u8], name: &[u8]| {
+        name.is_empty()
+            || !(name.starts_with(b"/") || path::climbs(name))
+                && Member::is_mercurials_data(&[folder, name].concat())
+    };
+    match line.split(|&byte| byte == 0).collect::<Vec<_>>()[..] {
+        [_version] => true,
+        [b"" | b"store", file, backup, _] => is_data(b"store/", file) && is_data(b"store/", backup),
+        [b"plain", file, backup, _] => is_data(b"", file) && is_data(b"", backup),
+        _ => false,
+    }
 }

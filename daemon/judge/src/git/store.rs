@@ -17,7 +17,7 @@ pub const RUNS_CONFIG: &str = "The host's git acts on what its config names.";
 const POINTS: &str = "This tells the host's git where a repository or a checkout is.";
 const FOUNDS: &str = "The host's git would take this folder for a repository, and run what its config names.";
 const CHECKS_OUT: &str = "The host's git would put what this holds in the checkout, or in a commit.";
-const RESUMES: &str = "The host's git would act on this when it goes on with a rebase, a pick or a patch.";
+const RESUMES: &str = "The host's git would act on this when it goes on with unfinished work.";
 const UNKNOWN: &str =
     "Version control on the host trusts all in its directory, and this is not known to be data.";
 
@@ -147,6 +147,10 @@ impl Member<'_> {
         System::Git.row(name, true).is_some_and(|(entry, _)| entry.is_data())
     }
 
+    pub(super) fn is_mercurials_data(name: &[u8]) -> bool {
+        System::Mercurial.row(name, true).is_some_and(|(entry, _)| entry.is_data())
+    }
+
     pub fn is_linked_worktrees(&self) -> bool {
         self.is_linked_worktrees
     }
@@ -196,7 +200,9 @@ fn reason(kind: Kind) -> &'static str {
         StrayHead => FOUNDS,
         Ref | PackedRefs | RefTable | RefTableList | StashLog | Index | SharedIndex | LooseObject | Pack
         | Cache => CHECKS_OUT,
-        Commits | Todo | UpdateRefs | SequencerOptions | Mail | Conflicts | Words(_) | Switch => RESUMES,
+        Commits | Todo | UpdateRefs | SequencerOptions | Mail | Conflicts | Backups | Words(_) | Switch => {
+            RESUMES
+        }
     }
 }
 
@@ -211,6 +217,11 @@ impl Directive {
 
     pub fn is_remembered(&self) -> bool {
         matches!(self.kind, Kind::Config | Kind::ConfigPart | Kind::Pointer | Kind::Backlink)
+    }
+
+    /// `git am` skips a patch that is missing without a word, and stops at an empty one.
+    pub fn is_emptied_if_refused(&self) -> bool {
+        self.kind == Kind::Mail
     }
 
     fn is_head(&self) -> bool {

@@ -176,12 +176,24 @@ impl Hearing<'_> {
         )
     }
 
-    /// In that of its own checkout, or under the same name in the workspace's, as in a local clone.
+    /// In that of its own checkout, or under the same name in the workspace's, as in a local clone. What
+    /// the user has installed in the workspace counts too, so a new worktree gets the same hooks.
     fn is_in_history(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
         let Some(file) = self.checkout_of(path) else { return false };
         let workspace = InCheckout { top: self.judge.trees.workspace(), ..file };
-        self.git().has_tracked(&file, body)
-            || (file.top != workspace.top && self.git().has_tracked(&workspace, body))
+        let is_in_workspace =
+            || self.is_installed(&workspace.path(), body) || self.git().has_tracked(&workspace, body);
+        self.git().has_tracked(&file, body) || (file.top != workspace.top && is_in_workspace())
+    }
+
+    fn is_installed(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
+        let guard = self.guard_of(path).ok().flatten().filter(|guard| matches!(guard.format, Format::Opaque));
+        let present =
+            Present::at(path, MAX_GUARDED_BYTES).filter(|present| self.may_know(path, &present.stat));
+        guard.zip(present).is_some_and(|(guard, present)| {
+            let known = body_of(&present, &guard).facts();
+            body.is_none_or(|body| body.facts().iter().all(|fact| known.contains(fact)))
+        })
     }
 
     /// False if every write that is not empty would need a question.
@@ -211,6 +223,11 @@ impl Hearing<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Comes after a folder is removed whose plan [ends a git directory](super::Plan::ends_git_directory).
+    pub fn note_end_of_git_directory(&self, path: &[u8], folder: &Stat) {
+        self.judge.ledger.forget_git_directory(folder.identity, path);
     }
 
     /// Comes just before a guarded file is removed or moved away.

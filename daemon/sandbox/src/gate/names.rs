@@ -112,9 +112,14 @@ impl<'a> Call<'a> {
         }
         let had_draft = kind == Kind::File && self.gate.drafts.discard(&entry.location.path);
         plan.departures.iter().for_each(|(path, guard)| self.note_removal(path, guard));
-        match self.carry_out(plan, Source::default(), || {
-            self.act(&entry.location, Effect::Remove { at: entry.named(), flags })
-        }) {
+        let git_directory = plan.ends_git_directory.then(|| entry.stat()).transpose()?.flatten();
+        let remove = || {
+            self.act(&entry.location, Effect::Remove { at: entry.named(), flags })?;
+            git_directory
+                .inspect(|folder| self.hearing().note_end_of_git_directory(&entry.location.path, folder));
+            Ok(())
+        };
+        match self.carry_out(plan, Source::default(), remove) {
             Err(Stop::Fail(Errno::NOENT)) if had_draft => Ok(Outcome::Done),
             removed => removed.map(|()| Outcome::Done),
         }

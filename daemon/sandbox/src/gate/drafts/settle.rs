@@ -315,7 +315,8 @@ impl<'a> Sitting<'a> {
     fn retract(&self, draft: &Draft) {
         let remove_placeholder = || -> io::Result<()> {
             let _order = self.thread.order.alone()?;
-            if draft.is_new && draft.replaces.get().is_some() && draft.is_undisturbed() {
+            let is_placeholder = draft.is_new && draft.replaces.get().is_some();
+            if is_placeholder && !draft.guard.is_emptied_if_refused() && draft.is_undisturbed() {
                 self.hearing().note_departure(&draft.path, &draft.guard)?;
                 let folder = disk::open(path::parent(&draft.path), disk::FOLDER)?;
                 let at = Named { folder: folder.as_fd(), name: path::last_name(&draft.path) };
