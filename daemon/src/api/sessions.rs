@@ -172,10 +172,16 @@ impl Daemon {
         if let Some(renewed) = self.lifecycle.renew(&plan, "its mounts or limits have changed").await? {
             return Ok((renewed, None));
         }
-        let notice = format!(
-            "session {id} keeps its mounts and limits while commands run in it; your PATH or policy now \
-             asks for others, which apply once those have ended"
-        );
+        let notice = match sandbox.has_old_gate() {
+            true => format!(
+                "session {id} was started by an older Realm, which guards less, and stays so while commands run in \
+                 it; end them, or run `realmctl stop -s {id}`"
+            ),
+            false => format!(
+                "session {id} keeps its mounts and limits while commands run in it; your PATH or policy now \
+                 asks for others, which apply once those have ended"
+            ),
+        };
         Ok((sandbox, Some(notice)))
     }
 

@@ -33,9 +33,13 @@ impl Memo {
         Ok(Self { setup, limits: rules.policy.limits.properties(), takes_single_locks: true, folder })
     }
 
+    /// A keeper of Realm 0.1, which an upgrade leaves running, has no ledger and guards by name alone.
+    pub fn has_old_gate(&self) -> bool {
+        self.setup.spec.state.as_bytes().is_empty()
+    }
+
     pub fn suits(&self, policy: &Policy, tool_dirs: &[String]) -> bool {
-        // A keeper that an upgrade has left running, and that has no ledger, guards by name alone.
-        !self.setup.spec.state.as_bytes().is_empty()
+        !self.has_old_gate()
             && self.check_workspace().is_ok()
             && self.limits == policy.limits.properties()
             && self.setup.covers(policy, tool_dirs)

@@ -103,6 +103,10 @@ impl Sandbox {
         self.memo.get().is_some_and(|memo| memo.suits(&rules.policy, tool_dirs))
     }
 
+    pub fn has_old_gate(&self) -> bool {
+        self.memo.get().is_some_and(Memo::has_old_gate)
+    }
+
     pub(super) fn has_scratch(&self) -> bool {
         self.is_heard.load(Ordering::Relaxed) || self.memo.get().is_none()
     }
