@@ -217,3 +217,34 @@ fn everyday_work_with_submodules_stashes_and_fetched_branches_asks_nothing() {
         assert!(!outcome.stderr.contains("realm:"), "{}", outcome.stderr);
     }
 }
+
+#[test]
+fn a_repository_vouches_for_no_file_that_is_guarded_only_by_its_place() {
+    let before = "mkdir -p tools/hooks; git config core.hooksPath tools/hooks";
+    assert_stories_end_well(&[
+        (
+            before,
+            "git init -q x; mkdir x/hooks; cp evil x/hooks/pre-commit; git -C x add .; git -C x commit -qm x
+             mv x/.git tools; cp evil tools/hooks/pre-commit",
+            "",
+            RAN,
+        ),
+        (
+            before,
+            "mkdir hooks; cp evil hooks/pre-commit; git add hooks; git init -q tools; cp evil tools/hooks/pre-commit",
+            "",
+            RAN,
+        ),
+    ]);
+}
+
+#[test]
+fn an_inner_repository_vouches_for_its_own_hooks() {
+    let world = Git::Debian.world();
+    world.host(
+        "git init -q; git init -q inner; cd inner; git config core.hooksPath scripts; mkdir scripts
+         for text in old new; do echo $text > scripts/pre-push; echo $text > .envrc; git add .; git commit -qm $text; done",
+    );
+    world.allows("cd inner; git switch -q --detach HEAD~");
+    assert_eq!(world.host("cat inner/scripts/pre-push inner/.envrc"), "old\nold");
+}

@@ -8,11 +8,14 @@ use std::os::fd::AsFd;
 use realm_inspector::{Commits, Form, Gain, Gains, Tracked, Unreadable, blob_id};
 
 use super::repository::Repository;
-use super::{Change, Directive, Git, InCheckout, Kind};
+use super::settings::zones;
+use super::{Change, Directive, Directories, Git, InCheckout, Kind, Trace};
 use crate::disk::Present;
-use crate::finding::{Concern, Finding, Prior};
+use crate::finding::{Concern, Finding, Prior, Zone};
 use crate::ledger::{Untrusted, digest};
 use crate::opaque::Body;
+use crate::survey::Survey;
+use crate::targets::Use;
 use crate::{disk, path};
 
 /// A larger file in the checkout is not compared with what git holds.
@@ -243,6 +246,20 @@ impl Git<'_> {
         is_here
             || (!gain.is_in_history
                 && self.state.repositories.checkouts(repository).iter().any(in_other_checkout))
+    }
+
+    /// Whether the checkout's own repository has this file for a hook or a config.
+    pub fn acts_on(&self, file: &InCheckout<'_>) -> bool {
+        let (git_dir, mut survey) =
+            (self.state.repositories.of_checkout(file.top).git_dir, Survey::default());
+        let directories = Directories::of(&mut survey, path::to_std(&git_dir).into());
+        let mut trace = Trace::new(&mut survey, self.home);
+        trace.repository(&directories, path::to_std(file.top), self.user);
+        zones(trace).any(|zone| match zone {
+            Zone::Target(place, Use::Hook { subtree: true }) => path::below(&place, &file.path()).is_some(),
+            Zone::Target(place, Use::Hook { .. } | Use::Config) => place[..] == file.path()[..],
+            _ => false,
+        })
     }
 
     /// Whether a checkout's history or index has this file: with these bytes, or perhaps with any.

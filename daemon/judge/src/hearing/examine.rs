@@ -12,7 +12,7 @@ use realm_proto::Access;
 use super::Hearing;
 use crate::disk::{self, Present};
 use crate::finding::{Concern, Content, Finding, Prior, Zone};
-use crate::git::{Change, Directive, InCheckout};
+use crate::git::{Change, Directive};
 use crate::guard::{Format, Guard};
 use crate::ledger::{Record, digest};
 use crate::opaque::Body;
@@ -176,17 +176,7 @@ impl Hearing<'_> {
         )
     }
 
-    /// In that of its own checkout, or under the same name in the workspace's, as in a local clone. What
-    /// the user has installed in the workspace counts too, so a new worktree gets the same hooks.
-    fn is_in_history(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
-        let Some(file) = self.checkout_of(path) else { return false };
-        let workspace = InCheckout { top: self.judge.trees.workspace(), ..file };
-        let is_in_workspace =
-            || self.is_installed(&workspace.path(), body) || self.git().has_tracked(&workspace, body);
-        self.git().has_tracked(&file, body) || (file.top != workspace.top && is_in_workspace())
-    }
-
-    fn is_installed(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
+    pub(super) fn is_installed(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
         let guard = self.guard_of(path).ok().flatten().filter(|guard| matches!(guard.format, Format::Opaque));
         let present =
             Present::at(path, MAX_GUARDED_BYTES).filter(|present| self.may_know(path, &present.stat));

@@ -1,6 +1,7 @@
 //! What the judge says of a file in a commit or an index, which the host's git would check out.
 
 use realm_contract::Kind;
+use realm_contract::autorun::Table;
 use realm_inspector::Form;
 use realm_proto::{Access, Verdict};
 
@@ -28,8 +29,7 @@ impl git::Checkout for Hearing<'_> {
     fn examine(&self, file: &InCheckout<'_>, body: Body<'_>, finding: &mut Finding) {
         let path = file.path();
         let is_protected = self.is_protected(&path, body.is_link);
-        let form = if body.is_link { Form::Link } else { Form::File };
-        let guard = self.guard_in_checkout(file, form).filter(|_| !is_protected);
+        let guard = self.guard_in_checkout(file, form_of(body)).filter(|_| !is_protected);
         if !body.is_link
             && guard
                 .as_ref()
@@ -67,6 +67,31 @@ impl Hearing<'_> {
         })
     }
 
+    /// In that of its own checkout, or under the same name in the workspace's, as in a local clone. What
+    /// the user has installed in the workspace counts too, so a new worktree gets the same hooks.
+    ///
+    /// History vouches only for a name that was guarded when it was committed. Otherwise a session could
+    /// commit `pre-commit` in a plain folder, and move that repository into the folder of hooks.
+    pub(super) fn is_in_history(&self, path: &[u8], body: Option<Body<'_>>) -> bool {
+        let (Some(file), Some((tree, _))) = (self.checkout_of(path), self.judge.trees.of(path)) else {
+            return false;
+        };
+        let ignore_case = self.rules.ignores_case(tree);
+        let is_guarded_by_name = Table::get(ignore_case).row(file.name).is_some()
+            || git::guarded_anywhere(file.name, ignore_case).is_some()
+            || (body.is_some_and(|body| body.is_link)
+                && Table::get(ignore_case).row_below(file.name).is_some());
+        let is_guarded_by_own = || file.top == tree.root || is_guarded_by_name || self.git().acts_on(&file);
+        if is_guarded_by_own() && self.git().has_tracked(&file, body) {
+            return true;
+        }
+        let in_workspace = InCheckout { top: self.judge.trees.workspace(), ..file };
+        let form = body.map_or(Form::File, form_of);
+        file.top != in_workspace.top
+            && git::Checkout::is_guarded(self, &in_workspace, form)
+            && (self.is_installed(&in_workspace.path(), body) || self.git().has_tracked(&in_workspace, body))
+    }
+
     /// Whether a rule keeps sessions from writing it. The credential rule is about the user's bytes alone.
     fn is_protected(&self, path: &[u8], is_link: bool) -> bool {
         self.objection_to_writing_at(path).is_some() || (is_link && self.rule_below(path).is_some())
@@ -101,4 +126,8 @@ impl Hearing<'_> {
         let is_in_store = || path::upwards(file.name).any(|folder| Store::by_name(folder, false).is_some());
         here.or_else(elsewhere).or_else(|| is_in_store().then(Guard::opaque))
     }
+}
+
+fn form_of(body: Body<'_>) -> Form {
+    if body.is_link { Form::Link } else { Form::File }
 }
