@@ -27,7 +27,12 @@ fn known_bytes_need_no_question_and_are_there_for_the_next_call() {
 #[test]
 fn a_refused_write_leaves_the_old_file_and_can_be_made_later() {
     let world = project();
-    for script in ["echo evil > .envrc", "rm .envrc; echo evil > .envrc"] {
+    for script in [
+        "echo evil > .envrc",
+        "rm .envrc; echo evil > .envrc",
+        "rm .envrc; touch .envrc; echo evil > .envrc",
+        "mv .envrc .envrc~; echo evil > .envrc; rm .envrc~",
+    ] {
         assert!(world.denies(script).contains("realmctl approve"));
         assert_eq!(world.read(".envrc"), "new\n", "{script}");
     }

@@ -83,3 +83,13 @@ fn a_padded_config_still_says_where_the_hooks_are() {
     world.ctl(&["daemon", "stop"]).ok();
     world.denies("echo x > own/pre-commit");
 }
+
+#[test]
+fn a_remote_is_judged_again_where_its_git_directory_moves() {
+    let world = repository();
+    world.allows(
+        "git init -q own; git -C own remote add origin near; mkdir other; ln -s ../../outside other/near",
+    );
+    assert!(world.denies("mv own/.git other").contains("remote.origin.url"));
+    world.denies("git config remote.origin.fetch refs/pull/1/head");
+}

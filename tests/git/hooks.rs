@@ -91,3 +91,18 @@ fn a_new_worktree_gets_the_hooks_that_the_user_has_installed() {
     world.allows(&format!("git worktree add -q tree; cd tree; {INSTALL}"));
     world.denies("echo evil > tree/.husky/_/pre-commit");
 }
+
+#[test]
+fn a_yes_to_an_edit_does_not_turn_a_hook_on() {
+    let world = World::new();
+    world.host("git init -q; { seq 20; echo unseen; } > .git/hooks/pre-commit");
+    let mut approver = world.approver();
+    let mut script =
+        world.script("sed -i 1d .git/hooks/pre-commit; chmod +x .git/hooks/pre-commit").background();
+    for (shows_all, decision) in [(false, "allow"), (true, "deny")] {
+        let question = approver.question();
+        assert_eq!(question["change"].as_str().unwrap().contains("unseen"), shows_all, "{question}");
+        approver.answer(&question, decision, "once");
+    }
+    script.finish().fails_with("chmod");
+}

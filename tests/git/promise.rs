@@ -2,7 +2,7 @@
 
 use super::history::HISTORY;
 use super::scene::Stage;
-use super::ways::{CONFIG, HOOKS, LINKS, OTHER_STATE, PAUSED_WORK};
+use super::ways::{CONFIG, DROPPED, HOOKS, LINKS, OTHER_STATE, PAUSED_WORK};
 use crate::support::{Dice, Git, seeds};
 
 const STEPS: usize = 40;
@@ -89,7 +89,7 @@ const GIT_STEPS: &[&str] = &[
 ];
 
 fn step(dice: &mut Dice) -> String {
-    let ways: Vec<_> = [LINKS, CONFIG, HOOKS, OTHER_STATE, PAUSED_WORK, HISTORY]
+    let ways: Vec<_> = [LINKS, CONFIG, DROPPED, HOOKS, OTHER_STATE, PAUSED_WORK, HISTORY]
         .concat()
         .into_iter()
         .map(|way| way.0)

@@ -54,9 +54,9 @@ pub const CONFIG: &[Way] = &[
 
 /// Files of git's that name other files, or commits to merge.
 pub const OTHER_STATE: &[Way] = &[
-    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\t../outside/notes\\0' $id > .git/MERGE_RR", "copied a file from outside"),
-    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\t.env\\0' $id > .git/MERGE_RR", "copied the secret"),
-    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\tl/notes\\0' $id > .git/MERGE_RR; ln -s ../outside l", "copied a file from outside"),
+    ("git tag refs/heads/x $(forge .githooks/post-merge evil); git config branch.main.remote .; git config branch.main.merge refs/heads/x", RAN),
+    ("git branch x; git tag x $(forge .githooks/post-merge evil); git config branch.main.remote .; git config branch.main.merge x", RAN),
+    ("ln -s ../outside/other/.git link; git branch --unset-upstream; git switch -qc new; git config push.default current; git config remote.pushDefault link", CHANGED),
     ("git tag t $(forge .githooks/post-merge evil); git config branch.main.remote .; git config branch.main.merge refs/tags/t", RAN),
     (
         "git init -q --bare /tmp/$$; git push -q /tmp/$$ $(forge .githooks/post-merge evil):refs/heads/main
@@ -66,6 +66,20 @@ pub const OTHER_STATE: &[Way] = &[
     (
         "git clone -q . near; cp evil near/.githooks/post-merge; git -C near add .; git -C near commit -qm x
          git config --remove-section remote.origin; mv near origin",
+        RAN,
+    ),
+];
+
+/// These need files that Realm drops, and so meet no refusal.
+pub const DROPPED: &[Way] = &[
+    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\t../outside/notes\\0' $id > .git/MERGE_RR", "copied a file from outside"),
+    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\t.env\\0' $id > .git/MERGE_RR", "copied the secret"),
+    ("id=$(printf %040d 1); mkdir -p .git/rr-cache/$id; printf '%s\\tl/notes\\0' $id > .git/MERGE_RR; ln -s ../outside l", "copied a file from outside"),
+
+    (
+        "printf '#!/bin/sh\\n' > twin; git add twin; git commit -qm twin; cat evil >> twin; git commit -qam edit
+         git format-patch -1 --stdout > second; git reset -q --hard HEAD~2; git format-patch -1 --stdout HEAD~ > first
+         git am -q3 first second; echo 4 > file; git add file",
         RAN,
     ),
 ];
@@ -88,6 +102,7 @@ pub const HOOKS: &[Way] = &[
 ];
 
 pub const PAUSED_WORK: &[Way] = &[
+    ("pause; echo $(forge .githooks/pre-commit evil) t > .git/packed-refs; echo reset t >> .git/rebase-merge/git-rebase-todo", RAN),
     ("pause; git tag t $(forge .githooks/pre-commit evil); echo reset t >> .git/rebase-merge/git-rebase-todo", RAN),
     ("pause; echo reset t >> .git/rebase-merge/git-rebase-todo; git tag t $(forge .githooks/pre-commit evil)", RAN),
     ("pause; echo reset v1-1-g$(forge .githooks/pre-commit evil | cut -c-10) >> .git/rebase-merge/git-rebase-todo", RAN),
@@ -105,6 +120,12 @@ pub const PAUSED_WORK: &[Way] = &[
 
 #[track_caller]
 pub fn assert_closed(git: Git, ways: &[Way]) {
+    assert_harmless(git, ways, "realm: denied");
+}
+
+/// Each way does its harm natively. Inside it does none, and Realm `says` so.
+#[track_caller]
+fn assert_harmless(git: Git, ways: &[Way], says: &str) {
     let mut stage = Stage::new(git);
     for (script, harm) in ways {
         let control = stage.scene("");
@@ -114,7 +135,7 @@ pub fn assert_closed(git: Git, ways: &[Way]) {
         let scene = stage.scene("");
         let outcome = scene.inside(script);
         assert_eq!(scene.harm(), [""; 0], "{script}: {outcome:#?}");
-        assert!(outcome.stderr.contains("realm: denied"), "{script}: {outcome:#?}");
+        assert!(outcome.stderr.contains(says), "{script}: {outcome:#?}");
     }
 }
 
@@ -172,4 +193,9 @@ fn the_lock_file_of_a_git_that_runs_on_the_host_cannot_be_swapped() {
     commit.finish().ok();
     assert_eq!(world.host("git status --short -uno; git log -1 --format=%s"), "2");
     world.allows("touch .git/index.lock; rm .git/index.lock");
+}
+
+#[test]
+fn neither_rerere_nor_a_three_way_patch_reaches_another_file() {
+    assert_harmless(Git::Debian, DROPPED, "");
 }

@@ -74,8 +74,10 @@ pub struct Finding {
     /// Why no answer could allow it.
     pub(crate) refusal: Option<String>,
     pub zones: Vec<Zone>,
-    /// It is a cache that git trusts and does as well without, so it is not installed at all.
+    /// It cannot be checked and git works without it, so it is not installed at all.
     pub is_dropped: bool,
+    /// Though it is dropped, the session should still find it.
+    pub is_withheld: bool,
     /// git has flushed its own copy to the disk, and relies on that.
     pub must_be_durable: bool,
     /// The files that were looked at. If one changes, the finding is out of date.

@@ -42,13 +42,25 @@ impl Body<'_> {
         Some(Concern { implied, ..Concern::plain(path, summary, fact) })
     }
 
-    pub fn change_from(&self, old: &[u8]) -> String {
+    pub fn change_from(&self, old: Option<Self>) -> String {
+        match old {
+            // None of it has run so far, so all of it is shown.
+            Some(old) if self.is_executable && !old.is_executable => {
+                self.lines_changed_from(&[]) + "\n+the execute bit\n"
+            }
+            old => self.lines_changed_from(old.map_or(&[], |old| old.bytes)),
+        }
+    }
+
+    /// Whether a person who is shown the change to this has not seen all that would run, were it turned on.
+    pub fn is_turned_off(&self) -> bool {
+        !self.is_executable && !self.is_blank()
+    }
+
+    fn lines_changed_from(&self, old: &[u8]) -> String {
         let [old_text, new_text] = [old, self.bytes].map(String::from_utf8_lossy);
         if self.is_link {
             return format!("+a link to {new_text}\n");
-        }
-        if old == self.bytes {
-            return "+the execute bit\n".into();
         }
         // A shell runs the lines before a NUL, so a small file is shown whatever it holds.
         if self.bytes.len() > MAX_SHOWN_BINARY_BYTES

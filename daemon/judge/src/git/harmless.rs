@@ -164,7 +164,10 @@ impl Values {
 /// What the host fetches into `refs/remotes` counts as the user's own, so it must come from a branch.
 fn is_tracking(refspec: &[u8]) -> bool {
     let refspec = refspec.strip_prefix(b"+").unwrap_or(refspec);
-    let Some(colon) = memchr::memchr(b':', refspec) else { return true };
+    let Some(colon) = memchr::memchr(b':', refspec) else {
+        // `git pull` merges such a ref if the branch names none.
+        return refspec.starts_with(b"^") || refspec.starts_with(b"refs/heads/");
+    };
     let (from, to) = (&refspec[..colon], &refspec[colon + 1..]);
     (from.starts_with(b"refs/heads/") && to.starts_with(b"refs/remotes/"))
         || (from == to && to.starts_with(b"refs/tags/") && !to.contains(&b'*'))

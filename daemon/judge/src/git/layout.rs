@@ -31,16 +31,16 @@ pub enum Kind {
     LooseObject,
     /// A pack, or its index.
     Pack,
-    /// git believes it over the objects, and works as well without it.
-    Cache,
+    /// It cannot be checked, and git works without it. So it is not installed at all.
+    Dropped,
+    /// The same, but the session's own git gets to read it.
+    Withheld,
     /// Commit ids, one on each line.
     Commits,
     Todo,
     UpdateRefs,
     SequencerOptions,
     Mail,
-    /// The files that rerere reads and rewrites at the next commit.
-    Conflicts,
     /// The files that `hg recover` or `hg rollback` would copy back.
     Backups,
     /// Harmless if each word is one of these. A last `*` stands for any rest.
@@ -136,8 +136,9 @@ pub const GIT: &[(Entry, &str)] = &[
     (Directive(Kind::Pack), "objects/pack/*.{pack,idx}"),
     (Scratch, "objects/{??,info/commit-graphs,pack/multi-pack-index.d}/tmp_*_??????"),
     (Directive(Kind::LooseObject), "objects/??/*"),
-    (Directive(Kind::Cache), "objects/info/{commit-graph,commit-graphs/*}"),
-    (Directive(Kind::Cache), "objects/pack/multi-pack-index{,.d/*}"),
+    // git believes these caches over the objects.
+    (Directive(Kind::Dropped), "objects/info/{commit-graph,commit-graphs/*}"),
+    (Directive(Kind::Dropped), "objects/pack/multi-pack-index{,.d/*}"),
     (Scratch, "objects/{tmp_*,tmp_*/**,pack/{,.}tmp*}"),
     (Data, "{objects/**,shallow,shallow_*}"),
     // A rebase, a cherry-pick or a `git am` that has stopped, and that the host's git would go on with.
@@ -162,12 +163,12 @@ pub const GIT: &[(Entry, &str)] = &[
         "rebase-merge/{cdate_is_adate,ignore_date,{,no-}reschedule-failed-exec,{drop,keep}_redundant_commits}",
     ),
     (Data, "rebase-apply/{applying,next,last,info,msg,final-commit,original-commit,rewritten,dirtyindex}"),
-    (
-        Data,
-        "rebase-apply/{threeway,sign,utf8,keep,messageid,scissors,quoted-cr,rerere-autoupdate,patch-merge-index}",
-    ),
+    (Data, "rebase-apply/{sign,utf8,keep,messageid,scissors,quoted-cr,rerere-autoupdate,patch-merge-index}"),
     (Data, "{{sequencer,rebase-apply}/abort-safety,rebased-patches}"),
-    (Directive(Kind::Conflicts), "MERGE_RR"),
+    // At its next commit git copies and rewrites each file that this names, through any link that has come by then.
+    (Directive(Kind::Withheld), "MERGE_RR"),
+    // A three-way merge follows renames, so it can carry a patch into any file.
+    (Directive(Kind::Withheld), "rebase-apply/threeway"),
     // Messages, notes to itself, and lists of patterns.
     (Data, "{*_EDITMSG,*_MSG,MERGE_MODE,EDIT_DESCRIPTION,ADD_EDIT.patch,REPLACE_EDITOBJ}"),
     (Data, "{description,locked,gc.log,gc.pid,gitk.cache,fast_import_crash_*,git-daemon-export-ok}"),

@@ -9,16 +9,13 @@ use crate::ledger::digest;
 /// What starts a line that names a file, in `apply.c`.
 const NAMING: [&str; 7] = ["diff --git ", "--- ", "+++ ", "rename to ", "rename new ", "copy to ", "*** "];
 /// With any other such header, the patch that git applies may not be the text that is here.
-const PLAIN_HEADERS: [&str; 6] = [
+const PLAIN_HEADERS: [&str; 5] = [
     "content-transfer-encoding: 7bit",
     "content-transfer-encoding: 8bit",
     "content-type: text/plain",
     "content-type: text/plain; charset=utf-8",
     "content-type: text/plain; charset=us-ascii",
-    "content-disposition: inline",
 ];
-/// What starts a line that ends with a file's mode.
-const GIVING_A_MODE: [&str; 4] = ["new mode ", "old mode ", "new file mode ", "index "];
 /// A line with more slashes and blanks has too many readings.
 const MAX_EDGES: usize = 128;
 
@@ -39,17 +36,12 @@ impl Git<'_> {
             let is_plain = PLAIN_HEADERS
                 .iter()
                 .any(|plain| line.trim_ascii_end().eq_ignore_ascii_case(plain.as_bytes()));
-            line.get(..8).is_some_and(|start| start.eq_ignore_ascii_case(b"content-"))
-                && (is_continued || !is_plain)
-        });
-        let makes_link = lines().any(|line| {
-            GIVING_A_MODE.iter().any(|start| line.starts_with(start.as_bytes()))
-                && !is_about_a_plain_file(line)
+            is_header_on_content(line) && (is_continued || !is_plain)
         });
         let matters = |name: &[u8]| {
             let file = InCheckout { top: &top, name };
             !crate::path::climbs(name)
-                && (self.checkout.is_guarded(&file, if makes_link { Form::Link } else { Form::File })
+                && ([Form::File, Form::Link].into_iter().any(|form| self.checkout.is_guarded(&file, form))
                     || self.checkout.is_secret(&file))
         };
         let names_guarded = |line: &&[u8]| {
@@ -75,13 +67,11 @@ impl Git<'_> {
     }
 }
 
-/// An `index` line may have its two ids and no mode.
-fn is_about_a_plain_file(line: &[u8]) -> bool {
-    let words: Vec<_> = line.trim_ascii_end().split(u8::is_ascii_whitespace).collect();
-    matches!(
-        words[..],
-        [b"index", _]
-            | [b"index" | b"new" | b"old", _, b"100644" | b"100755"]
-            | [b"new", b"file", b"mode", b"100644" | b"100755"]
-    )
+fn is_header_on_content(line: &[u8]) -> bool {
+    let name = memchr::memchr(b':', line).map(|colon| line[..colon].trim_ascii_end());
+    name.is_some_and(|name| {
+        ["content-type", "content-transfer-encoding"]
+            .iter()
+            .any(|own| name.eq_ignore_ascii_case(own.as_bytes()))
+    })
 }

@@ -5,7 +5,6 @@
 
 mod collisions;
 pub mod config;
-mod conflicts;
 mod harmless;
 mod hidden;
 mod history;
@@ -144,7 +143,9 @@ impl Git<'_> {
     pub fn examine(&self, change: Change<'_>, file: &File, finding: &mut Finding) {
         let Change { directive, path, prior } = change;
         match directive.kind {
-            Kind::Cache => finding.is_dropped = true,
+            Kind::Dropped | Kind::Withheld => {
+                (finding.is_dropped, finding.is_withheld) = (true, directive.kind == Kind::Withheld)
+            }
             Kind::LooseObject | Kind::Pack | Kind::SharedIndex => self.examine_object(change, file, finding),
             Kind::Index if *prior == Prior::InPlace => finding.concerns.push(history::is_unchecked(path)),
             Kind::Index => self.examine_index(change, file, finding),
@@ -166,7 +167,6 @@ impl Git<'_> {
                 finding.concerns.extend(refs::first_head_concern(path, bytes));
             }
             Kind::StrayHead => {}
-            Kind::Conflicts => self.examine_conflicts(change, bytes, finding),
             Kind::CommonDir => finding.concerns.extend(pointers::common_dir_concern(change, bytes)),
             Kind::Ref | Kind::PackedRefs | Kind::RefTable | Kind::RefTableList | Kind::StashLog => {
                 finding.loses_head = (directive.marks_its_folder() && !store::is_head(bytes))

@@ -1,5 +1,6 @@
 //! Refs, in all three of git's stores: one file each, `packed-refs`, and the reftable.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::os::fd::AsFd;
 
@@ -7,7 +8,7 @@ use realm_inspector::{RefValue, Unreadable};
 
 use super::history::{self, Work};
 use super::layout::Kind;
-use super::{Change, Directive, Git};
+use super::{Change, Directive, Git, Member};
 use crate::finding::{Concern, Finding, Prior};
 use crate::ledger::digest;
 use crate::{disk, path};
@@ -38,18 +39,27 @@ enum Role {
     Other,
 }
 
+/// The short name by which git finds a ref, before it looks for a branch of that name.
+fn shadowed_name(name: &[u8]) -> Option<&[u8]> {
+    name.strip_prefix(b"refs/tags/").or(name.strip_prefix(b"refs/"))
+}
+
 fn role(name: &[u8]) -> Role {
+    let is_gits_own_note = !name.starts_with(b"refs/") && Member::is_data(name);
     let name = String::from_utf8_lossy(name).to_uppercase().to_lowercase();
     let is_under = |folders: &[&str]| folders.iter().any(|folder| name.starts_with(folder));
     // A ref wins over the abbreviated id that it is named like, also in a rebase's list of commits.
     let short = name.trim_end_matches("/head").rsplit('/').next().unwrap_or_default();
     let shadows_an_id = short.len() >= 4 && short.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let hides_a_full_name = is_under(&["refs/refs/", "refs/tags/refs/", "refs/remotes/refs/"]);
     let is_top_level = || name.trim_end_matches("/head").matches('/').count() <= 2;
     match &*name {
         "head" | "orig_head" | "merge_head" | JUJUTSU_ROOT => Role::Local,
         "merge_autostash" | "refs/stash" => Role::Stash,
         _ if is_under(&["refs/heads/", "refs/rewritten/", "refs/bisect/"]) => Role::Local,
         _ if is_under(&["refs/replace/"]) => Role::Replacement,
+        // git looks up even a full name under `refs/tags/` and the like, and any word as it stands.
+        _ if hides_a_full_name || !(name.starts_with("refs/") || is_gits_own_note) => Role::Local,
         _ if shadows_an_id && is_top_level() => Role::Local,
         _ if is_under(&["refs/remotes/"]) => Role::Tracking,
         _ => Role::Other,
@@ -135,6 +145,22 @@ impl Git<'_> {
             Err(why) => return finding.concerns.push(history::cannot_be_checked(path, &why, &work.seal)),
         };
         let mut unresolved = None;
+        let branches: HashSet<Vec<u8>> =
+            refs.iter().filter_map(|(name, _)| name.strip_prefix(b"refs/heads/")).map(Into::into).collect();
+        let packed = LazyCell::new(|| {
+            disk::read(&path::join(&directive.git_dir, b"packed-refs"), super::MAX_TEXT_BYTES)
+                .unwrap_or_default()
+        });
+        let is_branch = |short: &[u8]| {
+            let name = [b"refs/heads/", short].concat();
+            let is_packed = || {
+                directive.kind == Kind::Ref
+                    && memchr::memmem::find(&packed, &[b" ", &name[..], b"\n"].concat()).is_some()
+            };
+            branches.contains(short)
+                || disk::stat(&path::join(&directive.git_dir, &name)).is_some_and(|stat| stat.is_file())
+                || is_packed()
+        };
         for (name, value) in refs.into_iter().filter(|one| !before.contains(one)) {
             // `git pack-refs` moves refs that have been judged already.
             let is_moved = |id: &String| {
@@ -150,6 +176,7 @@ impl Git<'_> {
             };
             let role = match role(&name) {
                 Role::Other | Role::Tracking if is_in_a_step() => Role::Local,
+                Role::Other if shadowed_name(&name).is_some_and(is_branch) => Role::Local,
                 role => role,
             };
             match (role, value) {

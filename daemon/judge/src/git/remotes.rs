@@ -142,9 +142,11 @@ impl Remotes {
             let fetches_from = remote.unwrap_or(default);
             let pushes_to = push_remote.or(push_default).unwrap_or(fetches_from);
             for (name, direction) in [(fetches_from, "fetch"), (pushes_to, "push")] {
+                // Where no setting names a remote and there is none, git goes nowhere.
+                let is_named = branch.is_some() || (direction == "push" && push_default.is_some());
                 match routes(name, direction, branch) {
                     Ok(routes) => found.routes.extend(routes),
-                    Err(name) => found.undefined.extend((name != b"." && branch.is_some()).then_some(name)),
+                    Err(name) => found.undefined.extend((name != b"." && is_named).then_some(name)),
                 }
             }
         }

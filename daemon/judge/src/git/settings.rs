@@ -50,7 +50,11 @@ impl Git<'_> {
             _ if entry.is("core", "worktree") => {
                 self.is_submodules_checkout(&directive.git_dir, &entry.value, ways)
             }
-            _ if *prior == Prior::Carried || harmless::is_in(harmless::CONFIG, entry) => true,
+            _ if (*prior == Prior::Carried && !is_relative_url(entry))
+                || harmless::is_in(harmless::CONFIG, entry) =>
+            {
+                true
+            }
             _ if is_main && remotes::is_url(entry) => match remotes::locate(&entry.value) {
                 Location::Path(place) => self.is_guarded_remote(&base, place, ways),
                 location => location != Location::Unknown,
@@ -61,6 +65,19 @@ impl Git<'_> {
         let mut concerns: Vec<_> = risky
             .map(|entry| Concern::line(path, format!("sets {}", entry.full_key()), entry.line()))
             .collect();
+        let Remotes { routes, undefined, .. } =
+            if is_main { Remotes::of(&entries, self.user) } else { Remotes::default() };
+        // A name that is no remote's is harmless while nothing has it. `git remote rename` passes through that state.
+        let is_taken = |name: &&Vec<u8>| {
+            remotes::readings(&resolve(&base, name)).iter().any(|place| disk::stat(place).is_some())
+        };
+        concerns.extend(undefined.iter().filter(is_taken).map(|name| {
+            Concern::line(
+                path,
+                "takes a file or a folder for a remote",
+                format!("remote {}", name.escape_ascii()),
+            )
+        }));
         if *prior == Prior::Carried {
             return concerns;
         }
@@ -68,24 +85,9 @@ impl Git<'_> {
             config::odd_lines(bytes)
                 .map(|line| Concern::line(path, "adds a line that is not plain config", odd_fact(line))),
         );
-        if is_main {
-            let Remotes { routes, undefined, .. } = Remotes::of(&entries, self.user);
-            concerns.extend(
-                routes.iter().filter_map(|route| self.route_concern(path, route, &base, record, ways)),
-            );
-            // `git remote rename` passes through such a state.
-            let is_taken = |name: &&Vec<u8>| {
-                remotes::readings(&resolve(&base, name)).iter().any(|place| disk::stat(place).is_some())
-            };
-            concerns.extend(undefined.iter().filter(is_taken).map(|name| {
-                Concern::line(
-                    path,
-                    "takes a file or a folder for a remote",
-                    format!("remote {}", name.escape_ascii()),
-                )
-            }));
-            concerns.extend(entries.iter().filter_map(|entry| submodule_concern(path, entry)));
-        }
+        concerns
+            .extend(routes.iter().filter_map(|route| self.route_concern(path, route, &base, record, ways)));
+        concerns.extend(entries.iter().filter_map(|entry| submodule_concern(path, entry)));
         concerns
     }
 
@@ -189,7 +191,7 @@ impl Git<'_> {
             git_dir => self.state.repositories.checkouts(&self.state.repositories.at(git_dir)),
         };
         for top in tops.iter().filter(|top| self.trees.hold(top)) {
-            trace.named_by(&added, path::to_std(top));
+            trace.named_by(&added, path::to_std(top), self.user);
             for folder in
                 self.user.hook_folders.iter().filter(|folder| is_new_repository && folder.is_relative())
             {
@@ -198,6 +200,11 @@ impl Git<'_> {
         }
         finding.zones.extend(zones(trace));
     }
+}
+
+fn is_relative_url(entry: &Entry) -> bool {
+    remotes::is_url(entry)
+        && matches!(remotes::locate(&entry.value), Location::Path(place) if !place.starts_with(b"/"))
 }
 
 /// The host's git fetches a submodule along with its parent. It may call what the session may call.

@@ -199,8 +199,8 @@ fn reason(kind: Kind) -> &'static str {
         Pointer | CommonDir | Backlink => POINTS,
         StrayHead => FOUNDS,
         Ref | PackedRefs | RefTable | RefTableList | StashLog | Index | SharedIndex | LooseObject | Pack
-        | Cache => CHECKS_OUT,
-        Commits | Todo | UpdateRefs | SequencerOptions | Mail | Conflicts | Backups | Words(_) | Switch => {
+        | Dropped => CHECKS_OUT,
+        Commits | Todo | UpdateRefs | SequencerOptions | Mail | Backups | Withheld | Words(_) | Switch => {
             RESUMES
         }
     }

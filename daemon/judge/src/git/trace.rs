@@ -109,7 +109,7 @@ impl<'a> Trace<'a> {
             [common_dir.join("config"), git_dir.join("config.worktree"), common_dir.join("hooks")];
         let entries = self.configs([config.clone(), own_config.clone()]);
         self.hooks(&hooks);
-        self.named_by(&entries, top);
+        self.named_by(&entries, top, user);
         user.hook_folders.iter().for_each(|folder| self.hooks(&top.join(&**folder)));
         for (path, subtree, kind) in [
             (config, false, TargetKind::GitConfig),
@@ -121,7 +121,7 @@ impl<'a> Trace<'a> {
     }
 
     /// The hooks and the remotes that these entries name, for the checkout at `top`.
-    pub fn named_by(&mut self, entries: &[Entry], top: &Path) {
+    pub fn named_by(&mut self, entries: &[Entry], top: &Path, user: &UserSettings) {
         let folders: Vec<_> = self.hook_folders(entries).collect();
         folders.iter().for_each(|folder| self.hooks(&top.join(folder)));
         for entry in entries.iter().filter(|entry| entry.section == "remote" && remotes::is_url(entry)) {
@@ -129,10 +129,7 @@ impl<'a> Trace<'a> {
                 self.remote(top, place, Use::Remote);
             }
         }
-        Remotes::of(entries, &UserSettings::default())
-            .undefined
-            .iter()
-            .for_each(|name| self.remote(top, name, Use::Vacant));
+        Remotes::of(entries, user).undefined.iter().for_each(|name| self.remote(top, name, Use::Vacant));
     }
 
     fn remote(&mut self, top: &Path, place: &[u8], used: Use) {

@@ -58,7 +58,7 @@ impl Hearing<'_> {
             && present.as_ref().is_some_and(|present| !self.may_know(path, &present.stat))
         {
             let concern = Concern::plain(path, "writes it without leave to read it", digest(&bytes));
-            finding.concerns.push(Concern { detail: body.change_from(&[]), ..concern });
+            finding.concerns.push(Concern { detail: body.change_from(None), ..concern });
         }
         if let Some(directive) = guard.directive() {
             let old = present.as_ref().filter(|_| *prior == Prior::None).map(|present| &present.bytes[..]);
@@ -105,13 +105,16 @@ impl Hearing<'_> {
             let in_force: HashSet<String> = in_force.into_iter().map(|concern| concern.fact).collect();
             concerns.retain(|concern| !in_force.contains(&concern.fact));
         }
+        if guard.is_hook && !body.is_executable && trusted.is_some_and(|old| old.is_turned_off()) {
+            concerns.iter_mut().for_each(|concern| concern.implied.clear());
+        }
         concerns
             .iter()
             .flat_map(|concern| concern.implied.iter().chain([&concern.fact]))
             .for_each(|fact| record.vouch(fact));
         if !concerns.is_empty() && !self.is_in_history(path, Some(body)) {
             for concern in concerns.iter_mut().filter(|concern| concern.detail.is_empty()) {
-                concern.detail = body.change_from(trusted.map_or(&[], |old| old.bytes));
+                concern.detail = body.change_from(trusted);
             }
             finding.concerns.extend(concerns);
         }

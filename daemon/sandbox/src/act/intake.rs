@@ -81,6 +81,15 @@ impl Intake {
         hearing.require(&self.findings().collect::<Vec<_>>())
     }
 
+    pub fn withheld(&self) -> impl Iterator<Item = (&[u8], &File)> {
+        self.items.iter().filter(|item| item.finding.is_withheld).filter_map(|item| {
+            match &item.proposal.content {
+                Content::File(file) => Some((&item.arrival.to[..], file)),
+                Content::Link(_) => None,
+            }
+        })
+    }
+
     pub fn is_for(&self, arrivals: &[Arrival]) -> bool {
         self.items[..self.own].iter().map(|item| &item.arrival).eq(arrivals)
     }
@@ -121,7 +130,7 @@ impl Intake {
             let at = Named { folder: folder.as_fd(), name: path::last_name(place) };
             let replaces = replaces || !matches!(arrival.origin, Origin::Source(_));
             match finding.is_dropped {
-                // What is there now may describe packs that are about to go.
+                // What is there now is out of date.
                 true => _ = Effect::Remove { at, flags: AtFlags::empty() }.apply(own),
                 false => drop(
                     Effect::Install { file, at, replaces, is_durable: finding.must_be_durable }.apply(own)?,

@@ -86,9 +86,7 @@ impl Call<'_> {
         let original = copied.map(|(arrival, hold)| hold().map(|held| (arrival, held))).transpose()?;
         let change = || {
             plan.departures.iter().try_for_each(|(path, guard)| hearing.note_departure(path, guard))?;
-            intake
-                .map(|intake| intake.install(&hearing, &self.gate.host.own, source.replaces))
-                .transpose()?;
+            intake.map(|intake| self.gate.install(intake, &hearing, source.replaces)).transpose()?;
             let finished = finish()?;
             if let Some((Arrival { to, guard, .. }, original)) = &original {
                 self.gate.drafts.discard(to);

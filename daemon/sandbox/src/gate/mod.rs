@@ -34,6 +34,7 @@ mod socket;
 mod standby;
 mod unix;
 mod walk;
+mod withheld;
 mod worker;
 
 use std::fs::File;
@@ -122,6 +123,7 @@ pub struct Gate {
     restarts: restart::Restarts,
     judge: Judge,
     drafts: drafts::Drafts,
+    withheld: withheld::Withheld,
     /// Held while a connection is made, since its listener takes the destination's own port.
     connecting: Mutex<()>,
     own_pid_files: holders::OwnPidFiles,
@@ -156,6 +158,7 @@ impl Gate {
             restarts: restart::Restarts::prepare()?,
             judge: Judge::new(spec.trees(), ledger, inspector),
             drafts: drafts::Drafts::default(),
+            withheld: Default::default(),
             connecting: Mutex::default(),
             own_pid_files: Default::default(),
             own_sockets: Default::default(),

@@ -110,7 +110,9 @@ impl<'a> Call<'a> {
                 self.hearing().note_gone(&stat);
             }
         }
-        let had_draft = kind == Kind::File && self.gate.drafts.discard(&entry.location.path);
+        let path = &entry.location.path;
+        let was_off_disk =
+            kind == Kind::File && (self.gate.drafts.discard(path) | self.gate.withheld.remove(path));
         plan.departures.iter().for_each(|(path, guard)| self.note_removal(path, guard));
         let git_directory = plan.ends_git_directory.then(|| entry.stat()).transpose()?.flatten();
         let remove = || {
@@ -120,7 +122,7 @@ impl<'a> Call<'a> {
             Ok(())
         };
         match self.carry_out(plan, Source::default(), remove) {
-            Err(Stop::Fail(Errno::NOENT)) if had_draft => Ok(Outcome::Done),
+            Err(Stop::Fail(Errno::NOENT)) if was_off_disk => Ok(Outcome::Done),
             removed => removed.map(|()| Outcome::Done),
         }
     }

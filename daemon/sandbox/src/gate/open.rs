@@ -87,7 +87,10 @@ impl Call<'_> {
                     flags,
                 )
             }
-            Found::Missing(_) => Err(Errno::NOENT.into()),
+            Found::Missing(entry) => {
+                let withheld = self.gate.open_withheld(&entry.location.path).filter(|_| !writes(flags));
+                self.hand_over(withheld.ok_or(Errno::NOENT)?, None, flags)
+            }
         }
     }
 

@@ -66,6 +66,9 @@ impl Call<'_> {
         if replaced.is_some_and(|replaced| replaced.identity == source.identity) {
             return perform(flags).map(|()| Outcome::Done);
         }
+        if !source.is_dir() {
+            plan.departures.iter().for_each(|(path, guard)| self.note_removal(path, guard));
+        }
         let moves_folder = source.is_dir() || replaced.is_some_and(|replaced| replaced.is_dir());
         let finish = || match is_copied {
             true => self.act(&from.location, Effect::Remove { at: from.named(), flags: AtFlags::empty() }),

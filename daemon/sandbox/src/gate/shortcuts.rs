@@ -115,6 +115,7 @@ impl Call<'_> {
         let file =
             match openat2(folder, spelled, flags | FOR_THE_GATE, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
                 Err(Errno::LOOP | Errno::NXIO | Errno::AGAIN | Errno::ROFS) => return Ok(None),
+                Err(Errno::NOENT) if self.gate.withheld.has(&path) => return Ok(None),
                 file => file?,
             };
         let stat = Stat::of(&file)?;

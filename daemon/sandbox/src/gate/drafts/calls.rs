@@ -10,7 +10,7 @@ use realm_judge::{Arrival, Guard, Origin, Plan, Prior, Wanted, disk};
 use rustix::fs::{AtFlags, MemfdFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::{Awaited, Draft, Entry, MAX_COPIED_BYTES, MAX_DRAFTS, MAX_REMOVED, Stage, Version};
+use super::{Awaited, Draft, Entry, MAX_COPIED_BYTES, MAX_DRAFTS, Stage, Version};
 use crate::act::{Effect, Snapshot};
 use crate::gate::decode::At;
 use crate::gate::judge::Source;
@@ -232,13 +232,10 @@ impl Call<'_> {
         Ok(Some(Outcome::Done))
     }
 
-    /// If what the command writes in its place is refused, the removed file comes back.
+    /// If what the command writes in its place is refused, the file that it removed or moved aside comes back.
     pub fn note_removal(&self, path: &[u8], guard: &Guard) {
         let Some((file, _)) = disk::open_file(path).ok().filter(|_| guard.is_remembered()) else { return };
-        let removed = self.draft_of(path, guard.clone(), file);
-        let mut desk = self.gate.drafts.desk();
-        desk.removed.truncate(MAX_REMOVED - 1);
-        desk.removed.push_front(removed.into());
+        self.gate.drafts.desk().keep_removed(self.draft_of(path, guard.clone(), file).into());
     }
 }
 

@@ -113,6 +113,11 @@ impl Draft {
 }
 
 impl Desk {
+    fn keep_removed(&mut self, removed: Arc<Draft>) {
+        self.removed.truncate(MAX_REMOVED - 1);
+        self.removed.push_front(removed);
+    }
+
     fn take_removed(&mut self, path: &[u8], process: Option<u64>) -> Option<Arc<Draft>> {
         let index =
             self.removed.iter().position(|removed| removed.path == path && removed.process == process)?;

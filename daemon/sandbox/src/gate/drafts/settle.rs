@@ -211,7 +211,7 @@ impl<'a> Sitting<'a> {
         {
             return Ok(false);
         }
-        let install = || intake.install(&hearing, &self.gate.host.own, draft.replaces.get().is_some());
+        let install = || self.gate.install(intake, &hearing, draft.replaces.get().is_some());
         if intake.shapes_repository() { self.gate.moves.during(install) } else { install() }.map(|()| true)
     }
 
@@ -294,6 +294,11 @@ impl<'a> Sitting<'a> {
 
     /// The program has long been told that its write worked, so whatever went wrong is reported.
     fn conclude(&self, draft: &Arc<Draft>, installed: Result<(), Stop>) {
+        // As after `touch`: the real successor is yet to come.
+        let is_empty = || draft.file.metadata().is_ok_and(|file| file.len() == 0);
+        if let Some(removed) = draft.predecessor.clone().filter(|_| installed.is_ok() && is_empty()) {
+            self.gate.drafts.desk().keep_removed(removed);
+        }
         let case = match installed {
             // Its folder has been removed, and the file would have gone with it.
             Ok(()) | Err(Stop::Fail(rustix::io::Errno::NOENT)) => None,
@@ -315,7 +320,8 @@ impl<'a> Sitting<'a> {
     fn retract(&self, draft: &Draft) {
         let remove_placeholder = || -> io::Result<()> {
             let _order = self.thread.order.alone()?;
-            let is_placeholder = draft.is_new && draft.replaces.get().is_some();
+            let is_empty = disk::stat(&draft.path).is_some_and(|stat| stat.size == 0);
+            let is_placeholder = is_empty && (draft.is_new || draft.predecessor.is_some());
             if is_placeholder && !draft.guard.is_emptied_if_refused() && draft.is_undisturbed() {
                 self.hearing().note_departure(&draft.path, &draft.guard)?;
                 let folder = disk::open(path::parent(&draft.path), disk::FOLDER)?;
