@@ -28,6 +28,11 @@ const C_FILES: &str = r"cd work; for i in $(seq 2 $N); do printf '#include <stdi
     echo 'int main(void) { return 0; }' > main.c; echo 'main: $(patsubst %.c,%.o,$(wildcard *.c))' > Makefile";
 const JAVA_FILES: &str = r#"cd work; for i in $(seq $N); do echo "class C$i { java.util.List<C$((i % N + 1))> next; }" > C$i.java; done"#;
 const ENV_FILES: &str = "cd work; git init -q; mkdir $(seq $N); for i in *; do echo A=$i > $i/.env; touch $i/f{1..100}; done; git add .";
+const NEW_FILES: &str = "cd work; git init -q; for i in $(seq $N); do echo $i > f$i; done";
+const CLONED: &str = "git clone -q . work; cd work; git config gc.auto 0; echo more >> src/package0/module0/component7.ts; git status; sync";
+const DIVERGED: &str = "git clone -q . work; cd work; git config gc.auto 0; git branch other
+    for i in $(seq $N); do echo $i > f$i; git add f$i; git commit -qm $i; done
+    git switch -q other; git commit -q --allow-empty -m other; git switch -q -";
 const NPM_INSTALL: &str =
     "cd work; npm install --offline --ignore-scripts --no-audit --no-update-notifier --cache cache";
 const PIP_INSTALL: &str =
@@ -50,6 +55,9 @@ const WORKLOADS: &[Workload] = &[
 const LONG_WORKLOADS: &[Workload] = &[
     Workload { name: "CPython's tests, # modules", sizes: &[5], is_tree: false, rounds: 3, before: "", script: "cd work; /usr/bin/python3 -m test test_json test_re test_pathlib test_zipfile test_argparse" },
     Workload { name: "`git checkout`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 9, before: "rm -r src; sync", script: "git checkout -q src" },
+    Workload { name: "`git add`, # new files", sizes: &[500, 5000], is_tree: false, rounds: 5, before: NEW_FILES, script: "git -C work add ." },
+    Workload { name: "`git commit`, one of # files", sizes: &[5000, 50_000], is_tree: true, rounds: 5, before: CLONED, script: "git -C work commit -qam more" },
+    Workload { name: "`git rebase`, # commits", sizes: &[20, 200], is_tree: false, rounds: 5, before: DIVERGED, script: "git -C work rebase -q other" },
     Workload { name: "`cp -a`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 5, before: "sync", script: "cp -a src work" },
     Workload { name: "`chmod -R`, # files", sizes: &[5000, 50_000], is_tree: true, rounds: 5, before: UNPACKED, script: "chmod -R g+w work" },
     Workload { name: "`javac`, # files", sizes: &[300, 3000], is_tree: false, rounds: 5, before: JAVA_FILES, script: "javac -d work/out work/*.java" },
