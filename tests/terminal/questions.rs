@@ -26,6 +26,19 @@ fn the_question_says_it_all_and_one_key_answers() {
 }
 
 #[test]
+fn a_change_is_shown_as_text_and_says_when_it_does_not_fit() {
+    let world = World::new();
+    let mut pty = Pty::start(&world.script(r"{ printf 'first\e[2K\n'; seq 100; } > .envrc"));
+    pty.wait_for("Allow?");
+    for part in ["bash wants to change .envrc", "+first\\", "more lines are not shown"] {
+        assert!(pty.text().contains(part), "{}", pty.text());
+    }
+    assert!(world.ctl(&["approvals"]).ok().contains("+100"));
+    pty.answer("y");
+    assert_eq!((pty.finish(), world.read(".envrc").lines().count()), (0, 101));
+}
+
+#[test]
 fn each_answer_holds_as_long_as_it_says() {
     let world = asking_world();
     for refusal in ["n", CTRL_C] {

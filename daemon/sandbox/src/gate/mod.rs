@@ -11,11 +11,13 @@ mod ask;
 mod attributes;
 mod caller;
 mod covers;
+mod create;
 mod decode;
 mod drafts;
 mod exec;
 mod fifo;
 pub mod filter;
+mod handover;
 mod holders;
 mod judge;
 mod locks;
@@ -119,7 +121,7 @@ pub struct Gate {
     moves: order::Moves,
     pool: pool::Pool,
     pace: pace::Pace,
-    handovers: open::Handovers,
+    handovers: handover::Handovers,
     restarts: restart::Restarts,
     judge: Judge,
     drafts: drafts::Drafts,
@@ -154,7 +156,7 @@ impl Gate {
             rules: rules::Current::new(rules),
             moves: order::Moves::new(&host.rename_lock)?,
             pool: pool::Pool::new(),
-            handovers: open::Handovers::new(),
+            handovers: handover::Handovers::new(),
             restarts: restart::Restarts::prepare()?,
             judge: Judge::new(spec.trees(), ledger, inspector),
             drafts: drafts::Drafts::default(),

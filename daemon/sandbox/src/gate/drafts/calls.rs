@@ -12,9 +12,9 @@ use rustix::io::Errno;
 
 use super::{Awaited, Draft, Entry, MAX_COPIED_BYTES, MAX_DRAFTS, Stage, Version};
 use crate::act::{Effect, Snapshot};
+use crate::gate::create::looks_temporary;
 use crate::gate::decode::At;
 use crate::gate::judge::Source;
-use crate::gate::open::looks_temporary;
 use crate::gate::resolve::{self, Found, Location, Object, Site};
 use crate::gate::stat::Stat;
 use crate::gate::worker::Call;

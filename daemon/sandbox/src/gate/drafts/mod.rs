@@ -5,7 +5,8 @@
 //! shows them all. A call that needs its file, or starts a program, waits for the answer.
 
 mod calls;
-mod settle;
+mod clerk;
+mod sitting;
 
 use std::collections::VecDeque;
 use std::fs::File;
