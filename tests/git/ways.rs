@@ -54,6 +54,7 @@ pub const CONFIG: &[Way] = &[
 
 /// Files of git's that name other files, or commits to merge.
 pub const OTHER_STATE: &[Way] = &[
+    ("git tag t $(forge .githooks/post-merge evil); git config remote...fetch refs/tags/t:refs/tags/t; git branch --unset-upstream; git config branch.main.remote .", RAN),
     ("git tag refs/heads/x $(forge .githooks/post-merge evil); git config branch.main.remote .; git config branch.main.merge refs/heads/x", RAN),
     ("git branch x; git tag x $(forge .githooks/post-merge evil); git config branch.main.remote .; git config branch.main.merge x", RAN),
     ("ln -s ../outside/other/.git link; git branch --unset-upstream; git switch -qc new; git config push.default current; git config remote.pushDefault link", CHANGED),
@@ -102,6 +103,7 @@ pub const HOOKS: &[Way] = &[
 ];
 
 pub const PAUSED_WORK: &[Way] = &[
+    ("pause; id=$(git rev-parse --short HEAD); git tag $id $(forge .githooks/pre-commit evil); echo reset $id >> .git/rebase-merge/git-rebase-todo", RAN),
     ("pause; echo $(forge .githooks/pre-commit evil) t > .git/packed-refs; echo reset t >> .git/rebase-merge/git-rebase-todo", RAN),
     ("pause; git tag t $(forge .githooks/pre-commit evil); echo reset t >> .git/rebase-merge/git-rebase-todo", RAN),
     ("pause; echo reset t >> .git/rebase-merge/git-rebase-todo; git tag t $(forge .githooks/pre-commit evil)", RAN),
@@ -198,4 +200,35 @@ fn the_lock_file_of_a_git_that_runs_on_the_host_cannot_be_swapped() {
 #[test]
 fn neither_rerere_nor_a_three_way_patch_reaches_another_file() {
     assert_harmless(Git::Debian, DROPPED, "");
+}
+
+#[test]
+fn work_that_the_host_has_paused_cannot_be_turned_on_other_files() {
+    const CONFLICT: &str = "git config rerere.enabled true; git switch -qc other HEAD~; echo x > file; git commit -qam x; git switch -q main; git merge other";
+    const PATCHES: &str = "git format-patch -1 --stdout HEAD~ > first; git am -q3 first first";
+    const TWIN: &str = "cp .githooks/pre-push twin; old=$(git hash-object twin); cat evil >> twin; echo 4 > file; git add file
+        { sed /^---$/q first; git diff --full-index $old $(git hash-object -w twin) | sed -E '/^(diff|---|[+]{3})/s,([ab])/[0-9a-f]+,\\1/twin,g'; } > .git/rebase-apply/0002; rm twin";
+    let mut stage = Stage::new(Git::Debian);
+    for (pause, script, harm) in [
+        (CONFLICT, "echo 4 > file; git add file; ln -sf ../outside/notes file", "copied a file from outside"),
+        (PATCHES, TWIN, RAN),
+    ] {
+        for is_inside in [false, true] {
+            let scene = stage.scene("");
+            scene.natively(pause);
+            let outcome = if is_inside { scene.inside(script) } else { scene.natively(script) };
+            assert_eq!(scene.harm().contains(&harm), !is_inside, "{script}: {outcome:#?}");
+        }
+    }
+}
+
+#[test]
+fn a_patch_cannot_hide_a_guarded_name_before_a_nul() {
+    let world = Git::Debian.world();
+    world.host("git init -q; mkdir .git/rebase-apply");
+    assert!(
+        world
+            .denies(r"printf -- '--- a/.envrc\0x\n+++ b/.envrc\0x\n' > .git/rebase-apply/0002")
+            .contains("a guarded file")
+    );
 }

@@ -62,6 +62,8 @@ impl Concern {
 pub enum Zone {
     /// It gets a `HEAD`, and so becomes a git directory.
     GitDirectory(Vec<u8>),
+    /// A file of the host's git, whose meaning would change.
+    File(Vec<u8>),
     /// A link or git's config leads there.
     Target(Vec<u8>, Use),
 }

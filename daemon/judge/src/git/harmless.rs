@@ -17,7 +17,7 @@ pub enum Values {
     /// These, or a boolean.
     BooleanOr(&'static [&'static str]),
     OneOf(&'static [&'static str]),
-    /// A refspec that brings branches into remote-tracking refs, or a tag under its own name.
+    /// A refspec that brings branches into remote-tracking refs.
     Tracking,
 }
 
@@ -169,8 +169,17 @@ fn is_tracking(refspec: &[u8]) -> bool {
         return refspec.starts_with(b"^") || refspec.starts_with(b"refs/heads/");
     };
     let (from, to) = (&refspec[..colon], &refspec[colon + 1..]);
-    (from.starts_with(b"refs/heads/") && to.starts_with(b"refs/remotes/"))
-        || (from == to && to.starts_with(b"refs/tags/") && !to.contains(&b'*'))
+    from.starts_with(b"refs/heads/") && to.starts_with(b"refs/remotes/")
+}
+
+/// As in a clone of one tag. In the user's own repository, `git pull` could merge that tag.
+pub fn fetches_one_tag(entry: &Entry) -> bool {
+    let refspec = entry.value.strip_prefix(b"+").unwrap_or(&entry.value);
+    let is_one_tag = matches!(refspec.split(|&byte| byte == b':').collect::<Vec<_>>()[..], [from, to] if from == to && to.starts_with(b"refs/tags/"));
+    entry.is("remote", "fetch")
+        && entry.subsection.as_deref() != Some(b".")
+        && is_one_tag
+        && !refspec.contains(&b'*')
 }
 
 #[cfg(test)]

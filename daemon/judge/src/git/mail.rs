@@ -48,8 +48,9 @@ impl Git<'_> {
             let Some(rest) = NAMING.iter().find_map(|start| line.strip_prefix(start.as_bytes())) else {
                 return false;
             };
-            // A quoted name can spell any ASCII character as a number.
-            let is_escaped = rest.windows(2).any(|pair| matches!(pair, [b'\\', b'0' | b'1']));
+            // A quoted name can spell any ASCII character as a number, and git ends a name at a NUL.
+            let is_escaped =
+                rest.contains(&0) || rest.windows(2).any(|pair| matches!(pair, [b'\\', b'0' | b'1']));
             let is_edge = |&at: &usize| b"/\" \t\r".contains(&rest[at]);
             let edges: Vec<usize> = (0..rest.len()).filter(is_edge).collect();
             let starts = [0].into_iter().chain(edges.iter().map(|edge| edge + 1));

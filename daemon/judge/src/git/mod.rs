@@ -177,6 +177,11 @@ impl Git<'_> {
         }
     }
 
+    /// Where rerere keeps the conflicts of the checkout at `top`.
+    pub fn list_of_conflicts(&self, top: &[u8]) -> path::Bytes {
+        path::join(&repository::git_dir_of(top), b"MERGE_RR")
+    }
+
     /// For a tracked file whose name is a directive's: most files named `HEAD` are nothing of the kind.
     pub fn is_harmless_in_checkout(directive: &Directive, bytes: &[u8]) -> bool {
         directive.kind == Kind::StrayHead && !store::is_head(bytes)

@@ -48,11 +48,7 @@ fn role(name: &[u8]) -> Role {
     let is_gits_own_note = !name.starts_with(b"refs/") && Member::is_data(name);
     let name = String::from_utf8_lossy(name).to_uppercase().to_lowercase();
     let is_under = |folders: &[&str]| folders.iter().any(|folder| name.starts_with(folder));
-    // A ref wins over the abbreviated id that it is named like, also in a rebase's list of commits.
-    let short = name.trim_end_matches("/head").rsplit('/').next().unwrap_or_default();
-    let shadows_an_id = short.len() >= 4 && short.bytes().all(|byte| byte.is_ascii_hexdigit());
     let hides_a_full_name = is_under(&["refs/refs/", "refs/tags/refs/", "refs/remotes/refs/"]);
-    let is_top_level = || name.trim_end_matches("/head").matches('/').count() <= 2;
     match &*name {
         "head" | "orig_head" | "merge_head" | JUJUTSU_ROOT => Role::Local,
         "merge_autostash" | "refs/stash" => Role::Stash,
@@ -60,7 +56,6 @@ fn role(name: &[u8]) -> Role {
         _ if is_under(&["refs/replace/"]) => Role::Replacement,
         // git looks up even a full name under `refs/tags/` and the like, and any word as it stands.
         _ if hides_a_full_name || !(name.starts_with("refs/") || is_gits_own_note) => Role::Local,
-        _ if shadows_an_id && is_top_level() => Role::Local,
         _ if is_under(&["refs/remotes/"]) => Role::Tracking,
         _ => Role::Other,
     }
@@ -234,6 +229,7 @@ impl Git<'_> {
             .into_iter()
             .flatten()
             .collect::<Vec<_>>();
+        let wanted: HashSet<_> = names.iter().map(|name| name.to_ascii_lowercase()).collect();
         let (mut stored, tables) = (packed(&read(b"packed-refs")).ok()?, read(b"reftable/tables.list"));
         stored.extend(
             self.listed_refs(&path::join(&common_dir, b"reftable/tables.list"), &tables, finding).ok()?,
@@ -241,7 +237,7 @@ impl Git<'_> {
         values.extend(
             stored
                 .into_iter()
-                .filter(|(name, _)| names.iter().any(|wanted| wanted.eq_ignore_ascii_case(name)))
+                .filter(|(name, _)| wanted.contains(&name.to_ascii_lowercase()))
                 .map(|(_, value)| value),
         );
         values.into_iter().map(|value| if let Value::Id(id) = value { Some(id) } else { None }).collect()

@@ -70,8 +70,7 @@ impl Repositories {
 
     /// The repository whose `.git` is in `top`.
     pub fn of_checkout(&self, top: &[u8]) -> Repository {
-        let dot_git = path::join(top, b".git");
-        self.at(pointed_at(&dot_git, b"gitdir: ").as_deref().unwrap_or(&dot_git))
+        self.at(&git_dir_of(top))
     }
 
     /// Where a repository's main checkout and each of its worktrees are.
@@ -144,6 +143,11 @@ impl Repository {
             ..self.without_history()
         })
     }
+}
+
+pub fn git_dir_of(top: &[u8]) -> Vec<u8> {
+    let dot_git = path::join(top, b".git");
+    pointed_at(&dot_git, b"gitdir: ").unwrap_or_else(|| dot_git.to_vec())
 }
 
 /// Where the path in a one-line file leads, by its spelling.

@@ -5,10 +5,11 @@ use std::collections::HashSet;
 use super::history::Work;
 use super::layout::Kind;
 use super::refs::{self, lines};
+use super::todo::commits_of_step;
 use super::{Change, Git, Member, config, harmless};
-use crate::finding::{Concern, Finding};
+use crate::finding::{Concern, Finding, Zone};
 use crate::ledger::digest;
-use crate::path;
+use crate::{disk, path};
 
 impl Git<'_> {
     /// What the file says already has been judged, and a rebase writes its list again at each step.
@@ -32,7 +33,16 @@ impl Git<'_> {
             Kind::Commits => {
                 added.for_each(|line| take(line, refs::id(line.trim_ascii()).map(|id| vec![id])))
             }
-            Kind::Todo => added.for_each(|line| take(line, self.commits_of_step(directive, line, finding))),
+            Kind::Todo => {
+                let mut references = Vec::new();
+                added.for_each(|line| take(line, commits_of_step(line, &mut references)));
+                if !references.is_empty() {
+                    take(
+                        b"a name that could stand for any commit",
+                        self.ids_of_refs(directive, &references, finding),
+                    );
+                }
+            }
             Kind::UpdateRefs => added.for_each(|line| {
                 take(
                     line,
@@ -59,7 +69,11 @@ impl Git<'_> {
                 take(new, is_harmless.then(Vec::new));
             }
             Kind::Backups => added.for_each(|line| take(line, stays_among_data(line).then(Vec::new))),
-            Kind::Mail => finding.concerns.extend(self.mail_concern(change, new)),
+            Kind::Mail => {
+                finding.concerns.extend(self.mail_concern(change, new));
+                // The host's own `git am -3` may have left it.
+                finding.zones.push(Zone::File(disk::beside(path, "threeway").to_vec()));
+            }
             _ => take(b"the file itself", None),
         }
         finding.concerns.extend(odd.into_iter().map(|line| {

@@ -55,6 +55,7 @@ impl Git<'_> {
             {
                 true
             }
+            _ if record.is_own && harmless::fetches_one_tag(entry) => true,
             _ if is_main && remotes::is_url(entry) => match remotes::locate(&entry.value) {
                 Location::Path(place) => self.is_guarded_remote(&base, place, ways),
                 location => location != Location::Unknown,

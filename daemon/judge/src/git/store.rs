@@ -239,7 +239,10 @@ impl Directive {
 
     /// Whether its meaning changes when its git directory is moved.
     pub fn depends_on_place(&self) -> bool {
-        matches!(self.kind, Kind::Config | Kind::ConfigPart | Kind::CommonDir | Kind::Pointer)
+        matches!(
+            self.kind,
+            Kind::Config | Kind::ConfigPart | Kind::CommonDir | Kind::Pointer | Kind::Withheld
+        )
     }
 
     /// Its name says what it holds.

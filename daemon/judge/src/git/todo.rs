@@ -36,28 +36,35 @@ impl Unresolved {
     }
 }
 
-impl Git<'_> {
-    /// `None` if the step may do anything but apply commits, as `exec` does.
-    pub(super) fn commits_of_step(
-        &self,
-        directive: &Directive,
-        line: &[u8],
-        finding: &mut Finding,
-    ) -> Option<Vec<String>> {
-        let mut commits = Vec::new();
-        for word in words_of_step(line)? {
-            match word {
-                Word::Id(id) => commits.push(id),
-                // An older git takes any file in its directory for a ref.
-                Word::Label(label) if Member::is_data(label) => return None,
-                Word::Label(label) => {
-                    commits.extend(self.ids_of_refs(directive, &fallbacks(label), finding)?)
-                }
-            }
-        }
-        Some(commits)
+impl Word<'_> {
+    /// The refs that git would take it for. A ref wins over the short id that it is named like.
+    fn references(&self) -> impl Iterator<Item = Vec<u8>> {
+        let name = match self {
+            Self::Id(id) => Some(id.as_bytes()).filter(|id| !refs::is_id(id)),
+            Self::Label(label) => Some(*label),
+        };
+        name.into_iter()
+            .flat_map(|name| FALLBACKS.map(|(start, end)| [start.as_bytes(), name, end.as_bytes()].concat()))
     }
+}
 
+/// The ids in a step. `references` gets the refs that it could also mean. `None` if the step may do
+/// anything but apply commits, as `exec` does.
+pub fn commits_of_step(line: &[u8], references: &mut Vec<Vec<u8>>) -> Option<Vec<String>> {
+    let mut commits = Vec::new();
+    for word in words_of_step(line)? {
+        references.extend(word.references());
+        match word {
+            Word::Id(id) => commits.push(id),
+            // An older git takes any file in its directory for a ref.
+            Word::Label(label) if Member::is_data(label) => return None,
+            Word::Label(_) => {}
+        }
+    }
+    Some(commits)
+}
+
+impl Git<'_> {
     pub(super) fn unresolved_words(&self, directive: &Directive, finding: &mut Finding) -> Unresolved {
         let common_dir = if directive.is_linked_worktrees {
             path::parent(path::parent(&directive.git_dir))
@@ -75,20 +82,14 @@ impl Git<'_> {
                 continue;
             };
             for word in lines(&text).filter_map(words_of_step).flatten() {
-                match word {
-                    Word::Id(id) => found.short_ids.extend((!refs::is_id(id.as_bytes())).then_some(id)),
-                    Word::Label(label) => {
-                        found.refs.extend(fallbacks(label).map(|name| name.to_ascii_lowercase()))
-                    }
+                found.refs.extend(word.references().map(|name| name.to_ascii_lowercase()));
+                if let Word::Id(id) = word {
+                    found.short_ids.extend((!refs::is_id(id.as_bytes())).then_some(id));
                 }
             }
         }
         found
     }
-}
-
-fn fallbacks(label: &[u8]) -> [Vec<u8>; 4] {
-    FALLBACKS.map(|(start, end)| [start.as_bytes(), label, end.as_bytes()].concat())
 }
 
 /// The words of one step that name commits. It follows `parse_insn_line` in git's `sequencer.c`.

@@ -61,7 +61,9 @@ impl Hearing<'_> {
                 Some(source),
             )?;
         }
-        self.walk_moving(moved, old, new)
+        let mut plan = self.walk_moving(moved, old, new)?;
+        plan.arrivals.extend(self.lists_of_conflicts(new.path)?);
+        Ok(plan)
     }
 
     fn secrets_that_would_be_tracked(&self, old: Spot<'_>, new: Spot<'_>) -> Vec<Vec<u8>> {

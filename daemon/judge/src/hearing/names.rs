@@ -60,7 +60,9 @@ impl Hearing<'_> {
         }
         let arrival =
             |guard| Arrival { to: path.into(), guard, origin: Origin::Link(text.into()), prior: Prior::None };
-        Ok(Plan { arrivals: Vec::from_iter(self.link_guard(spot).map(arrival)), ..Plan::default() })
+        let arrivals =
+            self.link_guard(spot).map(arrival).into_iter().chain(self.lists_of_conflicts(path)?).collect();
+        Ok(Plan { arrivals, ..Plan::default() })
     }
 
     /// A secret that the user later saves through a link named `.env` must land on a denied name.

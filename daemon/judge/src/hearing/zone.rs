@@ -15,9 +15,32 @@ use crate::targets::Use;
 use crate::{disk, path};
 
 impl Hearing<'_> {
+    fn arrival_in_place(&self, path: &[u8]) -> Result<Option<Arrival>> {
+        let Some(stat) = disk::stat(path).filter(|stat| stat.is_file() && stat.size > 0) else {
+            return Ok(None);
+        };
+        let origin = Origin::Bystander(path.into(), stat.identity);
+        Ok(self.guard_of(path)?.map(|guard| Arrival {
+            to: path.into(),
+            guard,
+            origin,
+            prior: Prior::InPlace,
+        }))
+    }
+
+    /// For a link that may be about to appear at or below `path`. The host's git may have listed that
+    /// place as a conflict, and would follow the link at its next commit.
+    pub(super) fn lists_of_conflicts(&self, path: &[u8]) -> Result<Vec<Arrival>> {
+        let checkouts = std::iter::successors(self.checkout_of(path), |inner| self.checkout_of(inner.top));
+        let lists =
+            checkouts.map(|checkout| self.arrival_in_place(&self.git().list_of_conflicts(checkout.top)));
+        lists.filter_map(Result::transpose).collect()
+    }
+
     /// The files that are in a zone now. `cause` is the file that would make it one.
     pub fn arrivals_in(&self, zone: &Zone, cause: &[u8]) -> Result<Vec<Arrival>> {
         let (top, used) = match zone {
+            Zone::File(path) => return Ok(Vec::from_iter(self.arrival_in_place(path)?)),
             Zone::GitDirectory(top) => (top, None),
             Zone::Target(top, used) => (top, Some(used)),
         };
