@@ -54,6 +54,12 @@ pub fn last_name(path: &[u8]) -> &[u8] {
     &path[memchr::memrchr(b'/', path).map_or(0, |slash| slash + 1)..]
 }
 
+/// A spelling that is the same for all names that a file system without case takes for one. Those also
+/// fold letters such as the Kelvin sign to ASCII.
+pub fn folded(name: &[u8]) -> String {
+    String::from_utf8_lossy(name).to_uppercase().to_lowercase()
+}
+
 pub fn trim_slashes(path: &[u8]) -> &[u8] {
     &path[..path.iter().rposition(|&byte| byte != b'/').map_or(0, |last| last + 1)]
 }

@@ -71,5 +71,5 @@ impl Targets {
 }
 
 fn key(path: &[u8], ignore_case: bool) -> Vec<u8> {
-    if ignore_case { String::from_utf8_lossy(path).to_uppercase().to_lowercase().into() } else { path.into() }
+    if ignore_case { path::folded(path).into() } else { path.into() }
 }

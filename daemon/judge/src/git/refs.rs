@@ -46,7 +46,7 @@ fn shadowed_name(name: &[u8]) -> Option<&[u8]> {
 
 fn role(name: &[u8]) -> Role {
     let is_gits_own_note = !name.starts_with(b"refs/") && Member::is_data(name);
-    let name = String::from_utf8_lossy(name).to_uppercase().to_lowercase();
+    let name = path::folded(name);
     let is_under = |folders: &[&str]| folders.iter().any(|folder| name.starts_with(folder));
     let hides_a_full_name = is_under(&["refs/refs/", "refs/tags/refs/", "refs/remotes/refs/"]);
     match &*name {

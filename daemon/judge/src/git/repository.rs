@@ -44,10 +44,10 @@ impl Repositories {
 
     /// The `HEAD` and index in `worktrees/NAME` count as history of the repository above, whatever
     /// `commondir` says. So that is the repository in which they are judged.
-    pub fn of(&self, Directive { git_dir, is_linked_worktrees, .. }: &Directive) -> Repository {
-        match is_linked_worktrees {
-            true => self.sharing(git_dir, Some(path::parent(path::parent(git_dir)).into())),
-            false => self.at(git_dir),
+    pub fn of(&self, directive: &Directive) -> Repository {
+        match directive.common_dir_by_place() {
+            Some(common_dir) => self.sharing(&directive.git_dir, Some(common_dir.into())),
+            None => self.at(&directive.git_dir),
         }
     }
 
@@ -75,16 +75,14 @@ impl Repositories {
 
     /// Where a repository's main checkout and each of its worktrees are.
     pub fn checkouts(&self, repository: &Repository) -> Vec<Vec<u8>> {
-        let worktrees = path::join(&repository.common_dir, b"worktrees");
-        let names = disk::open(&worktrees, disk::FOLDER).and_then(disk::list).into_iter().flatten().flatten();
-        let linked = names.filter_map(|(name, _)| self.at(&path::join(&worktrees, &name)).top);
+        let linked = linked_git_dirs(&repository.common_dir).filter_map(|git_dir| self.at(&git_dir).top);
         self.at(&repository.common_dir).top.into_iter().chain(linked).collect()
     }
 
     fn format(&self, file: &[u8]) -> Format {
         let Some((opened, stamp)) = disk::open_file(file)
             .ok()
-            .and_then(|(opened, _)| Some((opened.try_clone().ok()?, Stamp::of(&opened)?)))
+            .and_then(|(opened, _)| Stamp::of(&opened).map(|stamp| (opened, stamp)))
         else {
             return Format::default();
         };
@@ -158,4 +156,11 @@ fn pointed_at(file: &[u8], prefix: &[u8]) -> Option<Vec<u8>> {
 
 pub fn resolve(folder: &[u8], named: &[u8]) -> Vec<u8> {
     path::join(if named.starts_with(b"/") { b"" } else { folder }, named).to_vec()
+}
+
+/// The git directories of a repository's linked worktrees.
+pub fn linked_git_dirs(common_dir: &[u8]) -> impl Iterator<Item = path::Bytes> + use<> {
+    let worktrees = path::join(common_dir, b"worktrees");
+    let entries = disk::open(&worktrees, disk::FOLDER).and_then(disk::list).into_iter().flatten().flatten();
+    entries.map(move |(name, _)| path::join(&worktrees, &name))
 }

@@ -215,6 +215,11 @@ impl Directive {
         Self::outside(Kind::ConfigPart)
     }
 
+    /// For a linked worktree's file, the git directory that holds `worktrees`.
+    pub(super) fn common_dir_by_place(&self) -> Option<&[u8]> {
+        self.is_linked_worktrees.then(|| path::parent(path::parent(&self.git_dir)))
+    }
+
     pub fn is_remembered(&self) -> bool {
         matches!(self.kind, Kind::Config | Kind::ConfigPart | Kind::Pointer | Kind::Backlink)
     }
@@ -273,9 +278,7 @@ fn in_inner_directory(name: &[u8], ignore_case: bool) -> Option<&[u8]> {
 }
 
 fn is_named(name: &[u8], wanted: &str, ignore_case: bool) -> bool {
-    // These file systems also fold letters such as the Kelvin sign to ASCII.
-    let folds_alike = || String::from_utf8_lossy(name).to_uppercase().to_lowercase() == wanted.to_lowercase();
-    name == wanted.as_bytes() || (ignore_case && folds_alike())
+    name == wanted.as_bytes() || (ignore_case && path::folded(name) == wanted.to_lowercase())
 }
 
 /// git also wants `objects` and `refs` there, but a session could add those at any time.

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 
 use super::refs::{self, lines};
+use super::repository::linked_git_dirs;
 use super::{Directive, Git, Member};
 use crate::finding::Finding;
 use crate::{disk, path};
@@ -66,15 +67,8 @@ pub fn commits_of_step(line: &[u8], references: &mut Vec<Vec<u8>>) -> Option<Vec
 
 impl Git<'_> {
     pub(super) fn unresolved_words(&self, directive: &Directive, finding: &mut Finding) -> Unresolved {
-        let common_dir = if directive.is_linked_worktrees {
-            path::parent(path::parent(&directive.git_dir))
-        } else {
-            &directive.git_dir
-        };
-        let worktrees = path::join(common_dir, b"worktrees");
-        let linked =
-            disk::open(&worktrees, disk::FOLDER).and_then(disk::list).into_iter().flatten().flatten();
-        let git_dirs = linked.map(|(name, _)| path::join(&worktrees, &name)).chain([common_dir.into()]);
+        let common_dir = directive.common_dir_by_place().unwrap_or(&directive.git_dir);
+        let git_dirs = linked_git_dirs(common_dir).chain([common_dir.into()]);
         let mut found = Unresolved::default();
         for list in git_dirs.flat_map(|git_dir| LISTS.map(|list| path::join(&git_dir, list))) {
             let Some(text) = finding.rely_on(&list).and_then(|_| disk::read(&list, super::MAX_TEXT_BYTES))

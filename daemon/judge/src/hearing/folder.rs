@@ -82,8 +82,7 @@ impl Hearing<'_> {
         let (mut plan, mut ahead) =
             (Plan::default(), vec![(path::Bytes::from_slice(b"."), old.store, new.store)]);
         // The `.vscode` of a test's fixture means nothing to the host, and that of the project does.
-        let is_tools_folder =
-            new.auto_run_name().is_some_and(|name| new.auto_run().row_below(name).is_some());
+        let is_tools_folder = new.row_below().is_some();
         let changes_project = is_tools_folder && path::parent(old.path) != path::parent(new.path);
         while let Some((inner, old_store, new_store)) = ahead.pop() {
             let [from, to] = [old.path, new.path].map(|top| path::join(top, &inner));

@@ -56,11 +56,11 @@ impl Hearing<'_> {
             let action = if access == Access::Read { "read" } else { "write" };
             self.enforce(objection.filter(|objection| !continues_a_save(objection)), action, Some(file))?;
         }
-        if wanted.writes {
-            self.spare_others_scratch(name.path, file, "write")?;
+        if !wanted.writes {
+            return Ok(None);
         }
-        let guard = if wanted.writes { self.standing(name, Kind::File)?.into_guard() } else { None };
-        match guard {
+        self.spare_others_scratch(name.path, file, "write")?;
+        match self.standing(name, Kind::File)?.into_guard() {
             Some(guard) if !file.is_file() => {
                 self.enforce(Some(guard.objection(name.path)), "write", Some(file)).map(|()| None)
             }

@@ -39,6 +39,14 @@ impl<'a> Spot<'a> {
     pub fn auto_run(&self) -> &'static autorun::Table {
         autorun::Table::get(self.ignore_case)
     }
+
+    pub fn row(&self) -> Option<autorun::Row> {
+        self.auto_run().row(self.auto_run_name()?)
+    }
+
+    pub fn row_below(&self) -> Option<autorun::Row> {
+        self.auto_run().row_below(self.auto_run_name()?)
+    }
 }
 
 pub fn refusal(path: &[u8], action: &str, reason: impl Into<String>) -> Stop {
@@ -103,7 +111,7 @@ impl<'a> Hearing<'a> {
                 }
             };
         }
-        let row = spot.auto_run_name().and_then(|name| spot.auto_run().row(name));
+        let row = spot.row();
         let Some(member) = member else {
             let guard = git::guarded_anywhere(spot.path, spot.ignore_case).map(Guard::of_git);
             let guard = guard.or_else(|| self.target_guard(spot)).or(row.map(Guard::of_row));
@@ -127,7 +135,7 @@ impl<'a> Hearing<'a> {
     pub(super) fn auto_run_guard(&self, path: &[u8]) -> Option<Guard> {
         let (tree, _) = self.judge.trees.of(path)?;
         let spot = Spot { tree, path, store: None, ignore_case: self.rules.ignores_case(tree) };
-        Some(Guard::of_row(spot.auto_run().row(spot.auto_run_name()?)?))
+        spot.row().map(Guard::of_row)
     }
 
     /// The targets at and above a path, each with the rest of the path from there.
@@ -170,7 +178,7 @@ impl<'a> Hearing<'a> {
         let is_gits_way =
             || Store::by_name(spot.path, spot.ignore_case).is_some() || self.judge.ledger.is_way(spot.path);
         let guard = (self.standing_at(spot, Kind::File).into_guard())
-            .or_else(|| spot.auto_run().row_below(spot.auto_run_name()?).map(Guard::of_row))
+            .or_else(|| spot.row_below().map(Guard::of_row))
             .or_else(|| self.target_at_or_below(spot).map(of_target))
             .or_else(|| is_gits_way().then(|| of_target(Use::Remote)));
         guard.map(Guard::into_opaque)

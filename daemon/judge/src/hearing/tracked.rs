@@ -106,8 +106,7 @@ impl Hearing<'_> {
             Standing::Plain if form == Form::Link => self.link_guard(spot),
             // It makes a real folder, so it diverts none of the paths that git's files name.
             Standing::Plain if form == Form::Submodule => {
-                let has_row =
-                    spot.auto_run_name().is_some_and(|name| spot.auto_run().row_below(name).is_some());
+                let has_row = spot.row_below().is_some();
                 let has_target = self.target_at_or_below(spot).is_some_and(|used| used != Use::Remote);
                 (has_row || has_target).then(Guard::opaque)
             }

@@ -17,7 +17,7 @@ impl Snapshot {
         Ok(Self(copy))
     }
 
-    /// `mode` is narrowed by the umask or the folder's default ACL, as for any new file.
+    /// Without a `mode`, the umask or the folder's default ACL decides, as for any new file.
     pub fn of_bytes(bytes: &[u8], folder: &[u8], mode: Option<u32>) -> io::Result<Self> {
         let mut file = unnamed_in(folder)?;
         file.write_all(bytes)?;

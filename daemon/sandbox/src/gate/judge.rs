@@ -67,7 +67,7 @@ impl Call<'_> {
         source: Source<'_>,
         finish: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        if plan.is_empty() {
+        if plan.is_empty() && !source.moves_folder {
             return finish();
         }
         let hearing = self.hearing();

@@ -75,14 +75,7 @@ impl Call<'_> {
             false => perform(flags),
         };
         let (hold, replaces) = (|| from.hold(), !flags.contains(RenameFlags::NOREPLACE));
-        match moves_folder && plan.is_empty() {
-            true => self.gate.moves.during(finish)?,
-            false => self.carry_out(
-                plan,
-                Source { hold: Some(&hold), replaces, moves_folder, is_draft: false },
-                finish,
-            )?,
-        }
+        self.carry_out(plan, Source { hold: Some(&hold), replaces, moves_folder, is_draft: false }, finish)?;
         self.hearing().note_renamed(source, &to.location.path);
         Ok(Outcome::Done)
     }
