@@ -36,12 +36,6 @@ impl GlobSet {
         self.automaton.matches(&position).min().map(|index| index as usize)
     }
 
-    /// A glob that could match below `path` because of its name, as `**/.vscode/tasks.json` could
-    /// below `.vscode`. A link there would let that file be written under another name.
-    pub fn first_below(&self, path: &[u8]) -> Option<usize> {
-        self.first_only_below(path, &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)])
-    }
-
     /// A glob that could match below `folder` in a way that it could not below `other`.
     pub(crate) fn first_only_below(&self, folder: &[u8], other: &[u8]) -> Option<usize> {
         let shared = self.inside(other);
@@ -80,9 +74,9 @@ mod tests {
     #[test]
     fn only_a_folder_that_a_glob_names_has_a_glob_below() {
         let set = GlobSet::new(GLOBS, false);
-        assert_eq!(set.first_below(b"a/.vscode"), Some(0));
-        assert_eq!(set.first_below(b"hooks"), Some(2));
-        assert_eq!(set.first_below(b"src"), None);
+        assert_eq!(set.first_only_below(b"a/.vscode", b"a"), Some(0));
+        assert_eq!(set.first_only_below(b"hooks", b""), Some(2));
+        assert_eq!(set.first_only_below(b"src", b""), None);
         assert!(set.alike_below(b"src", b"a/b"));
         assert!(!set.alike_below(b"src", b"a/.vscode"));
     }
